@@ -1,0 +1,3 @@
+from veinray.cli.main import main
+
+main()

@@ -1,0 +1,45 @@
+"""The errors that veinray raises on purpose. The command line and the service each map them once."""
+
+
+class VeinrayError(Exception):
+    """Something failed, for a reason that the message gives."""
+
+
+class UsageError(VeinrayError):
+    """The request contradicts itself or the gallery's settings."""
+
+
+class InputError(VeinrayError):
+    """A manifest, folder or label cannot be used."""
+
+
+class ImageError(InputError):
+    """One image cannot be used. Bulk work reports it and goes on."""
+
+
+class UnknownSubjectError(InputError):
+    """The gallery holds no such subject or sample."""
+
+
+class GalleryError(VeinrayError):
+    """The gallery is missing, unwritable or made by something else."""
+
+
+class DamageError(GalleryError):
+    """A file of the gallery is missing or fails its checksum."""
+
+
+class BusyError(GalleryError):
+    """Another process holds the gallery, and waiting for it timed out."""
+
+
+class WeightsError(VeinrayError):
+    """The VGG-16 weights are unavailable, or are not the gallery's."""
+
+
+class ClusterError(VeinrayError):
+    """Ray, a node or a GPU cannot do the work."""
+
+
+class CacheError(GalleryError):
+    """A segment's cache is missing or damaged. Its one argument is the segment's name; the searcher rebuilds it."""
