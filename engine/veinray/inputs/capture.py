@@ -1,0 +1,60 @@
+"""One image to enrol or search with, and its labels."""
+
+import os
+import unicodedata
+from dataclasses import dataclass, replace
+from typing import Any
+
+from numpy.typing import NDArray
+
+from veinray.errors import InputError
+from veinray.limits import MAX_LABEL_LENGTH
+
+Image = str | os.PathLike[str] | bytes | NDArray[Any]
+
+
+@dataclass(frozen=True)
+class Capture:
+    """`image` is a path, an s3:// URL, a file's bytes, or an array of pixels."""
+
+    image: Image
+    subject: str | None = None
+    instance: str | None = None
+    session: str | None = None
+    search: str | None = None  # probes that share this are searched as one
+    name: str = ""  # what results call it; by default its path
+    problem: str | None = None  # why its source already knows that it cannot be used
+
+    @property
+    def path(self) -> str | None:
+        return self.image if isinstance(self.image, str) else None
+
+    def labelled(self) -> "Capture":
+        """With its labels in standard form, or with the problem that they have."""
+        if self.problem:
+            return self
+        try:
+            instance, session = clean_label(self.instance, "instance"), clean_label(self.session, "session")
+            return replace(self, subject=subject_id(self.subject), instance=instance, session=session)
+        except InputError as error:
+            return replace(self, problem=str(error))
+
+
+def subject_id(text: str | None) -> str:
+    if (subject := clean_label(text, "subject")) is None:
+        raise InputError("no subject is given")
+    return subject
+
+
+def clean_label(text: str | None, kind: str) -> str | None:
+    """Labels that look the same are the same: spaces at the ends go, and accents are composed."""
+    if text is None:
+        return None
+    if not isinstance(text, str):
+        raise InputError(f"the {kind} must be text, not {type(text).__name__}: 007 and 7 are different")
+    text = unicodedata.normalize("NFC", text).strip().strip("\u200b\ufeff")
+    if len(text) > MAX_LABEL_LENGTH:
+        raise InputError(f"the {kind} is longer than {MAX_LABEL_LENGTH} characters")
+    if not text.isprintable() and any(unicodedata.category(character) in ("Cc", "Cs") for character in text):
+        raise InputError(f"the {kind} holds a control character or a line break")
+    return text or None

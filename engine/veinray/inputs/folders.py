@@ -1,0 +1,45 @@
+"""Folders of images, labelled by their subfolders or by a pattern."""
+
+import re
+from collections.abc import Iterator
+
+from veinray import files
+from veinray.errors import UsageError
+from veinray.inputs.capture import Capture
+
+# Pictures in the last few formats cannot be read, but they must be reported and not passed over like Thumbs.db.
+_PICTURE = re.compile(r"\.(png|bmp|jpe?g|jpe|tiff?|p[gpn]m|gif|webp|heic|avif|jp2|dcm|raw)$", re.IGNORECASE)
+_JUNK_FOLDERS = frozenset({"__macosx", "@eadir", "$recycle.bin", "system volume information"})
+_GROUPS = ("subject", "instance", "session", "search")
+
+
+def read_folder(url: str, shown: str, pattern: str | None, labelled: bool) -> Iterator[Capture]:
+    """Results call each image `shown`, the folder as the user spelt it, followed by its path within."""
+    expression = _compile(pattern, labelled) if pattern else None
+    for relative in files.walk(url, _JUNK_FOLDERS):
+        if not _PICTURE.search(relative):
+            continue
+        labels: dict[str, str | None] = {}
+        problem = None
+        if expression and (match := expression.search(relative)):
+            labels = {group: text for group, text in match.groupdict().items() if labelled != (group == "search")}
+        elif expression:
+            problem = "its path does not match the pattern"
+        elif labelled and "/" in relative:
+            subject, *middle, _ = relative.split("/")
+            labels = {"subject": subject, "instance": "/".join(middle) or None}
+        elif labelled:
+            problem = "it is in no subject's folder; use --pattern to read labels from file names"
+        yield Capture(f"{url}/{relative}", name=f"{shown.rstrip('/')}/{relative}", problem=problem, **labels)
+
+
+def _compile(pattern: str, labelled: bool) -> re.Pattern[str]:
+    try:
+        expression = re.compile(pattern, re.IGNORECASE)
+    except re.error as error:
+        raise UsageError(f"the pattern is not a regular expression: {error}") from error
+    if unknown := set(expression.groupindex) - set(_GROUPS):
+        raise UsageError(f"the pattern has a group '{min(unknown)}'; the known ones are {', '.join(_GROUPS)}")
+    if labelled and "subject" not in expression.groupindex:
+        raise UsageError("the pattern needs a group (?P<subject>...)")
+    return expression

@@ -1,0 +1,120 @@
+"""Manifests: CSV as spreadsheets save it, or Parquet. Rows are streamed."""
+
+import csv
+import io
+import re
+from collections.abc import Iterator, Sequence
+from itertools import chain, islice
+
+import pyarrow as pa
+import pyarrow.parquet as pq
+
+from veinray import files, spreadsheet
+from veinray.errors import InputError
+from veinray.inputs.capture import Capture
+
+COLUMNS = {
+    "path": "The image, relative to the manifest, or absolute, or an s3:// URL.",
+    "subject": "Whose it is, as text. Needed to enrol; never read when identifying.",
+    "instance": "Which finger or hand, such as left_index.",
+    "session": "When, or on what, it was captured.",
+    "search": "Probes that share a value are fused into one search.",
+}
+SUFFIXES = (".csv", ".tsv", ".txt", ".parquet")
+
+_HEADER_WITHIN = 30  # lines, to allow for a title
+_ROUNDED_NUMBER = re.compile(r"\d[.,]\d+E\+\d\d")
+
+
+def read_manifest(url: str, labelled: bool) -> Iterator[Capture]:
+    """With `labelled`, a subject column is required and read. Without, only `path` and `search` are."""
+    wanted = ["path", "subject", "instance", "session"] if labelled else ["path", "search"]
+    reader = _parquet_rows if url.lower().endswith(".parquet") else _csv_rows
+    try:
+        for place, row, problem in reader(url, wanted):
+            path = row.pop("path")
+            if not path:
+                problem = "the row has no path"
+            elif _ROUNDED_NUMBER.fullmatch(row.get("subject") or ""):
+                problem = f"a spreadsheet rounded the subject to {row['subject']}; format that column as text"
+            image = files.beside(url, path.replace("\\", "/")) if path else ""
+            yield Capture(image, name=path or f"{url}, {place}", problem=problem, **row)
+    except UnicodeDecodeError as error:
+        raise InputError(f"{url}: not UTF-8 text; in a spreadsheet, save it as 'CSV UTF-8'") from error
+    except OSError as error:
+        raise InputError(f"{url}: cannot be read: {files.reason(error)}") from error
+    except pa.ArrowException as error:
+        raise InputError(f"{url}: not a readable Parquet file ({error})") from error
+
+
+_Rows = Iterator[tuple[str, dict[str, str | None], str | None]]
+
+
+def _find_columns(url: str, header: Sequence[str], wanted: list[str]) -> dict[str, int]:
+    names = [name.strip().lower() for name in header]
+    for name in wanted:
+        if names.count(name) > 1:
+            raise InputError(f"{url}: more than one column is named '{name}'")
+        if name in ("path", "subject") and name not in names:
+            raise InputError(f"{url}: no column is named '{name}'; its columns are {', '.join(header)}")
+    return {name: names.index(name) for name in wanted if name in names}
+
+
+def _csv_rows(url: str, wanted: list[str]) -> _Rows:
+    with io.TextIOWrapper(files.open_file(url), encoding="utf-8-sig", newline="") as file:
+        top = list(islice(iter(lambda: file.readline(2**20), ""), _HEADER_WITHIN))
+        skipped, delimiter = _find_header(url, top)
+        rows = csv.reader(chain(top[skipped:], file), delimiter=delimiter, skipinitialspace=True)
+        try:
+            header = next(rows)
+            columns = _find_columns(url, header, wanted)
+            line = skipped + rows.line_num
+            for cells in rows:
+                first, line = line + 1, skipped + rows.line_num
+                if not "".join(cells).strip() or cells == header:
+                    continue
+                if line > first and _swallows_rows(cells, columns, delimiter, len(header)):
+                    raise InputError(f"{url}, line {first}: a quotation mark is not closed")
+                row = {
+                    name: spreadsheet.restore(cells[at].strip()) or None if at < len(cells) else None
+                    for name, at in columns.items()
+                }
+                too_long = len(cells) > len(header) and "".join(cells[len(header) :]).strip()
+                yield f"line {first}", row, f"line {first} has more cells than the header" if too_long else None
+        except csv.Error as error:
+            raise InputError(f"{url}, line {skipped + rows.line_num}: {error}") from error
+
+
+def _swallows_rows(cells: list[str], columns: dict[str, int], delimiter: str, width: int) -> bool:
+    """A note may span lines. A path or a label may not, nor may a note whose lines are whole rows."""
+    for at, cell in enumerate(cells):
+        later = cell.strip().splitlines()[1:]
+        if later and (at in columns.values() or all(line.count(delimiter) >= width - 1 for line in later)):
+            return True
+    return False
+
+
+def _find_header(url: str, lines: list[str]) -> tuple[int, str]:
+    """The first line with a cell named `path`, and the delimiter that shows it."""
+    for number, line in enumerate(lines):
+        for delimiter in ",;\t|":
+            cells = next(csv.reader([line[: csv.field_size_limit()]], delimiter=delimiter, skipinitialspace=True))
+            if "path" in (cell.strip().lower() for cell in cells):
+                return number, delimiter
+    raise InputError(f"{url}: no header with a 'path' column in the first {_HEADER_WITHIN} lines")
+
+
+def _parquet_rows(url: str, wanted: list[str]) -> _Rows:
+    with files.open_file(url) as file:
+        table = pq.ParquetFile(file)
+        schema = table.schema_arrow
+        columns = {name: schema.field(at) for name, at in _find_columns(url, schema.names, wanted).items()}
+        if "subject" in columns and pa.types.is_floating(columns["subject"].type):
+            raise InputError(f"{url}: the subject column holds fractions; store it as text")
+        number = 0
+        for batch in table.iter_batches(4096, columns=[field.name for field in columns.values()]):
+            texts = [batch[field.name].cast(pa.string()).to_pylist() for field in columns.values()]
+            for cells in zip(*texts, strict=True):
+                number += 1
+                if any(cells):
+                    yield f"row {number}", {name: cell or None for name, cell in zip(columns, cells, strict=True)}, None

@@ -1,0 +1,37 @@
+"""From a capture to a region that is good enough to compare."""
+
+from veinray.arrays import Grey
+from veinray.errors import ImageError
+from veinray.regions.cropped import cropped_region
+from veinray.regions.dorsal import dorsal_region
+from veinray.regions.finger import finger_region
+from veinray.regions.palm import palm_region
+from veinray.regions.quality import assess
+from veinray.regions.region import Region, shrink
+from veinray.settings import Modality, Settings
+
+SIDE = 128
+_FINDERS = {Modality.FINGER: finger_region, Modality.DORSAL: dorsal_region, Modality.PALM: palm_region}
+_MAX_ASPECT = 8
+
+
+def find_region(capture: Grey, settings: Settings) -> Region:
+    if max(capture.shape) > _MAX_ASPECT * min(capture.shape):
+        raise ImageError(f"a strip more than {_MAX_ASPECT} times as long as it is wide")
+    side = max(SIDE, settings.descriptor.side)
+    if (factor := max(capture.shape) // (5 * side)) > 1:  # averaging by a whole factor is many times quicker
+        height, width = (length // factor * factor for length in capture.shape)
+        capture = shrink(capture[:height, :width], max(height, width) // factor)
+    if capture.min() >= 250:
+        raise ImageError("saturated: the whole image is white")
+    if int(capture.max()) - int(capture.min()) < 4:
+        raise ImageError("blank: the whole image is one grey")
+    if settings.cropped:
+        return cropped_region(capture, side, lay_across=settings.modality == Modality.FINGER)
+    return _FINDERS[settings.modality](capture, side)
+
+
+def acquire(capture: Grey, settings: Settings) -> tuple[Region, float]:
+    """The region and its quality, or an ImageError that says what is wrong with the capture."""
+    region = find_region(capture, settings)
+    return region, assess(region)

@@ -1,0 +1,92 @@
+"""Finding, reading and exporting the ImageNet weights of VGG-16's convolutions."""
+
+import hashlib
+import os
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+from safetensors import SafetensorError, safe_open
+from safetensors.numpy import save_file
+
+from veinray.arrays import Array
+from veinray.errors import WeightsError
+
+PathLike = str | os.PathLike[str]
+
+HUB_MODEL, _HUB_FILE = "timm/vgg16.tv_in1k", "model.safetensors"
+
+# Each block's convolutions, by their place in torchvision's `features`, and their width. Max pooling ends a block.
+_BLOCKS = (((0, 2), 64), ((5, 7), 128), ((10, 12, 14), 256), ((17, 19, 21), 512), ((24, 26, 28), 512))
+
+
+@dataclass(frozen=True)
+class Layer:
+    name: str
+    weight: Array
+    bias: Array
+    pool: bool
+
+
+@dataclass(frozen=True)
+class Weights:
+    layers: tuple[Layer, ...]
+
+    @cached_property
+    def digest(self) -> str:
+        """SHA-256 of the values, whichever file held them."""
+        digest = hashlib.sha256()
+        for layer in self.layers:
+            digest.update(layer.weight.data)
+            digest.update(layer.bias.data)
+        return digest.hexdigest()
+
+
+def locate_weights(path: PathLike | None = None, download: bool = True) -> str:
+    """The given file, else $VEINRAY_WEIGHTS, else the Hugging Face cache, else a download into that cache."""
+    if path := path or os.environ.get("VEINRAY_WEIGHTS"):
+        return str(path)
+    from huggingface_hub import hf_hub_download, try_to_load_from_cache
+
+    if isinstance(cached := try_to_load_from_cache(HUB_MODEL, _HUB_FILE), str):
+        return cached
+    try:
+        return hf_hub_download(HUB_MODEL, _HUB_FILE, local_files_only=not download)
+    except Exception as error:
+        raise WeightsError(
+            f"cannot get {HUB_MODEL} from huggingface.co ({type(error).__name__}). With no network, run "
+            "`veinray export-weights FILE` on another machine and set VEINRAY_WEIGHTS to a copy of FILE."
+        ) from error
+
+
+def load_weights(blocks: int = 5, path: PathLike | None = None) -> Weights:
+    """The convolutions of the first `blocks` blocks, as float32."""
+    path = locate_weights(path)
+    layers, inputs = [], 3
+    try:
+        with safe_open(path, "numpy") as file:
+            for places, outputs in _BLOCKS[:blocks]:
+                for place in places:
+                    name = f"features.{place}"
+                    weight, bias = (
+                        file.get_tensor(f"{name}.{part}").astype(np.float32, copy=False) for part in ("weight", "bias")
+                    )
+                    if weight.shape != (outputs, inputs, 3, 3) or bias.shape != (outputs,):
+                        raise WeightsError(f"{path}: {name} has shape {weight.shape}, which is not VGG-16's")
+                    layers.append(Layer(name, weight, bias, pool=place == places[-1]))
+                    inputs = outputs
+    except (OSError, SafetensorError) as error:
+        raise WeightsError(f"{path}: not a safetensors file of torchvision's VGG-16 ({error})") from error
+    return Weights(tuple(layers))
+
+
+def export_weights(target: PathLike, half: bool = False, source: PathLike | None = None) -> None:
+    """Write only the convolutions: 59 MB, or 29 MB in float16, which counts as other weights."""
+    kind = np.float16 if half else np.float32
+    tensors = {}
+    for layer in load_weights(path=source).layers:
+        tensors |= {f"{layer.name}.weight": layer.weight.astype(kind), f"{layer.name}.bias": layer.bias.astype(kind)}
+    try:
+        save_file(tensors, str(target))
+    except SafetensorError as error:
+        raise WeightsError(f"{target}: cannot write ({error})") from error
