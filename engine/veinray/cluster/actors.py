@@ -1,0 +1,215 @@
+"""Workers as Ray actors: one to each core, feeding one network actor on each GPU if there are any."""
+
+import queue
+import threading
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import contextmanager, suppress
+from functools import cached_property
+from itertools import chain, count
+from typing import Any
+
+import ray
+from ray.exceptions import OutOfMemoryError, RayActorError, RayError, RayTaskError
+
+from veinray.arrays import Array, Grey
+from veinray.cluster.compute import LOCAL, Compute
+from veinray.cluster.connection import restore_home
+from veinray.cluster.nodes import assigned_device, placement, require_visible
+from veinray.cluster.worker import Item, Result, Worker
+from veinray.errors import ClusterError
+from veinray.settings import Settings
+from veinray.templates.vgg import Network, load_network
+from veinray.templates.weights import Weights
+from veinray.threads import ordered_map
+
+_TRIES = 2  # of a batch before it is split, and of one item before it is blamed
+_MAX_LOST_IN_A_ROW = 4  # more than that is the cluster's fault, not the items'
+PATIENCE = 300  # seconds without any worker, or without an answer from one, before giving up
+
+
+class NetworkActor:
+    """VGG-16 on the GPU that Ray pinned it to."""
+
+    def __init__(self, weights: Weights) -> None:
+        self._weights = weights
+
+    @cached_property
+    def _network(self) -> Network:
+        return load_network(self._weights, assigned_device())
+
+    def placement(self) -> tuple[str, list[str]]:
+        return placement()
+
+    def load(self) -> None:
+        _ = self._network
+
+    def forward(self, images: Grey) -> Array:
+        return self._network(images)
+
+
+class WorkerActor:
+    def __init__(self, settings: Settings, weights: Weights) -> None:
+        restore_home()
+        self._settings, self._worker = settings, Worker(settings, lambda: load_network(weights))
+
+    def ready(self) -> None:
+        pass
+
+    def run(self, task: Callable[..., Any], batch: list[Any], shared: Any, gpu: Any) -> Any:
+        def forward(images: Grey) -> Array:
+            return ray.get(gpu.forward.remote(images), timeout=PATIENCE)
+
+        return task(self._worker if gpu is None else Worker(self._settings, lambda: forward), batch, shared)
+
+
+_NETWORK = ray.remote(num_cpus=0)(NetworkActor)
+_WORKER = ray.remote(num_cpus=1)(WorkerActor)
+
+
+def start_network_actors(compute: Compute, weights: Any) -> list[Any]:
+    """One for each free GPU, or for each stated fraction of one."""
+    if compute.device == "cpu":
+        return []
+    gpus = int(ray.available_resources().get("GPU", 0) + 1e-6)
+    if not gpus and compute.device != "auto":
+        raise ClusterError(f"{compute.device} was asked for, but the cluster has no free GPU")
+    actors = gpus * int(1 / compute.gpu_fraction + 1e-6)
+    return [_NETWORK.options(num_gpus=compute.gpu_fraction).remote(weights) for _ in range(actors)]
+
+
+class _Crew:
+    """Actors that are replaced when they die. One that Ray cannot place just never becomes ready."""
+
+    def __init__(self, start: Callable[[], Any], greet: Callable[[Any], Any]) -> None:
+        self._start, self._greet = start, greet
+        self._ready: queue.Queue[Any] = queue.Queue()
+        self._all: list[Any] = []
+        self._lock = threading.Lock()
+        self.closed = False
+
+    def hire(self, seats: int = 1, actor: Any = None, tries: int = 3) -> None:
+        """`seats` is how many callers may use the actor at once."""
+
+        def greeted(answer: Any) -> None:
+            if isinstance(answer.exception(), RayActorError) and tries > 1:
+                threading.Thread(target=self.hire, args=(seats, None, tries - 1), daemon=True).start()
+                return
+            for _ in range(seats):
+                self._ready.put(answer.exception() or actor)
+
+        with self._lock:
+            if not self.closed:
+                actor = actor or self._start()
+                self._all.append(actor)
+                self._greet(actor).future().add_done_callback(greeted)
+
+    def take(self) -> Any:
+        while True:
+            try:
+                actor = self._ready.get(timeout=PATIENCE)
+            except queue.Empty:
+                raise ClusterError(f"the cluster had no free worker for {PATIENCE} seconds") from None
+            if isinstance(actor, Exception):
+                self._ready.put(actor)
+                raise ClusterError(f"a worker could not start: {getattr(actor, 'cause', actor)}")
+            if actor in self._all:
+                return actor
+
+    def give_back(self, actor: Any) -> None:
+        self._ready.put(actor)
+
+    def replace(self, actor: Any, seats: int = 1) -> None:
+        with self._lock:
+            if actor not in self._all:
+                return
+            self._all.remove(actor)
+            ray.kill(actor)
+        self.hire(seats)
+
+    def close(self) -> None:
+        with self._lock:
+            self.closed = True
+            for actor in self._all:
+                with suppress(RayError):
+                    ray.kill(actor)
+        self._ready.put(ClusterError("the pool is closed"))
+
+
+class ActorPool:
+    def __init__(self, compute: Compute, settings: Settings, weights: Weights | None) -> None:
+        stored = ray.put(weights)  # each node fetches them once, from here and not from the internet
+        self.size = compute.workers or max(1, int(ray.cluster_resources().get("CPU", 1)))
+        self._workers = _Crew(lambda: _WORKER.remote(settings, stored), lambda actor: actor.ready.remote())
+        self._gpus = _Crew(
+            lambda: _NETWORK.options(num_gpus=compute.gpu_fraction).remote(stored),
+            lambda actor: actor.load.remote(),
+        )
+        networks = start_network_actors(compute, stored) if weights else []
+        self._seats = -(-self.size // len(networks)) if networks else 0
+        for actor in networks:
+            self._gpus.hire(self._seats, actor)
+        for _ in range(self.size):
+            self._workers.hire()
+        self._lost = count(1)
+
+    def map(
+        self,
+        task: Callable[[Worker, list[Item], Any], Result],
+        batches: Iterable[list[Item]],
+        shared: Any,
+        lost: Callable[[Item, str], Result],
+    ) -> Iterator[Result]:
+        stored = ray.put(shared)
+
+        def run(batch: list[Item]) -> list[Result]:
+            for _ in range(_TRIES + (len(batch) == 1)):
+                with suppress(_WorkerDiedError):
+                    return [self._run(task, batch, stored)]
+            if len(batch) > 1:
+                return run(batch[: len(batch) // 2]) + run(batch[len(batch) // 2 :])
+            if next(self._lost) > _MAX_LOST_IN_A_ROW:
+                raise ClusterError("workers die whatever they are given; see the Ray logs on the nodes")
+            return [lost(batch[0], "it killed the worker that read it, each time")]
+
+        return chain.from_iterable(ordered_map(run, batches, self.size, self.close))
+
+    def _run(self, task: Callable[..., Any], batch: list[Any], shared: Any) -> Any:
+        gpu = self._gpus.take() if self._seats else None
+        worker = self._workers.take()
+        try:
+            result = ray.get(worker.run.remote(task, batch, shared, gpu))
+        except RayTaskError as error:
+            if not isinstance(error.cause, RayActorError):
+                raise error.cause from error
+            self._gpus.replace(gpu, self._seats)
+            raise _WorkerDiedError from error
+        except (RayActorError, OutOfMemoryError) as error:
+            self._workers.replace(worker)
+            raise _WorkerDiedError from error
+        finally:
+            self._workers.give_back(worker)
+            if gpu is not None:
+                self._gpus.give_back(gpu)
+        self._lost = count(1)
+        return result
+
+    def close(self) -> None:
+        self._workers.close()
+        self._gpus.close()
+
+
+class _WorkerDiedError(Exception):
+    pass
+
+
+@contextmanager
+def actor_pool(
+    compute: Compute, settings: Settings, weights: Weights | None, needed: Sequence[str]
+) -> Iterator[ActorPool]:
+    if compute.address not in (None, LOCAL):
+        require_visible(needed)
+    pool = ActorPool(compute, settings, weights)
+    try:
+        yield pool
+    finally:
+        pool.close()

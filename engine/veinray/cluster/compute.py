@@ -1,0 +1,35 @@
+"""Where the work runs."""
+
+from dataclasses import dataclass
+
+from veinray.errors import UsageError
+
+RAY_REPAID_AT = 1000  # images: Ray takes several seconds to start, and threads are as quick on a short job
+LOCAL = "local"
+
+
+@dataclass(frozen=True)
+class Compute:
+    workers: int | None = None  # CPU workers; None is one a core, and 0 extracts in this process
+    address: str | None = None  # of a Ray cluster; "local" starts the embedded one however small the work
+    device: str = "auto"  # "auto" takes the GPUs that Ray has; "cpu"; or a torch device, which must work
+    gpu_fraction: float = 1.0  # of a GPU for each extraction actor
+    shards: int | None = None  # search actors; None follows the gallery's size and the nodes' memory
+
+    def __post_init__(self) -> None:
+        if (self.workers or 0) < 0 or (self.shards is not None and self.shards < 1):
+            raise UsageError("workers cannot be negative, and there must be at least one shard")
+        if not 0 < self.gpu_fraction <= 1:
+            raise UsageError("the GPU fraction must be above 0 and at most 1")
+
+    @property
+    def local_device(self) -> str:
+        """For work in this process, which is too small to repay CUDA's start unless it is asked for."""
+        return "cpu" if self.device == "auto" else self.device
+
+    @property
+    def sharded(self) -> bool:
+        return self.shards is not None or self.address not in (None, LOCAL)
+
+    def uses_ray(self, images: int) -> bool:
+        return self.workers != 0 and (self.address is not None or images >= RAY_REPAID_AT)

@@ -1,0 +1,112 @@
+"""Joining a Ray cluster, or starting a private one that listens on loopback and contacts nothing."""
+
+import atexit
+import logging
+import os
+import secrets
+import shutil
+import socket
+import sys
+import tempfile
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from pathlib import Path
+
+import psutil
+
+from veinray.errors import ClusterError
+from veinray.threads import cores
+
+_PREFIX = "vnry-"  # short, like the folder that it is in
+
+
+def connect(address: str | None) -> None:
+    """Do nothing if this process is connected already. Call it before importing Ray, which reads flags as it loads."""
+    if (loaded := sys.modules.get("ray")) and loaded.is_initialized():
+        return
+    os.environ.update(
+        RAY_USAGE_STATS_ENABLED="0",
+        RAY_ENABLE_AUTO_CONNECT="0",  # else any call after a shutdown starts a cluster with Ray's defaults
+        RAY_ENABLE_UV_RUN_RUNTIME_ENV="0",  # else `uv run` uploads the working folder, galleries and all
+    )
+    if address in (None, "local"):
+        _start_embedded()
+        return
+    import ray
+
+    try:
+        ray.init(address, logging_level=logging.ERROR, log_to_driver=False)
+    except (ConnectionError, ValueError, RuntimeError, ray.exceptions.RayError) as error:
+        raise ClusterError(f"cannot join the Ray cluster at {address}: {error}") from error
+
+
+def private_environment(home: Path) -> dict[str, str]:
+    """The variables that keep Ray's processes on loopback and silent. `home` is a private folder."""
+    (home / "ray_bootstrap_config.yaml").write_text("{}")  # without it the head asks cloud metadata services
+    with socket.socket() as unused:
+        unused.bind(("127.0.0.1", 0))
+        port = unused.getsockname()[1]
+    return {
+        "HOME": str(home),
+        "RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "0",  # despite its name, this binds Linux to loopback too
+        "RAY_USAGE_STATS_ENABLED": "0",
+        "RAY_USAGE_STATS_REPORT_URL": f"http://127.0.0.1:{port}/",
+        "RAY_AUTH_MODE": "token",
+        "RAY_AUTH_TOKEN": os.environ.get("RAY_AUTH_TOKEN") or secrets.token_hex(32),
+    }
+
+
+def _start_embedded() -> None:
+    remove_leftovers()
+    # Ray makes its folders world-writable and spills objects there, so they go inside one that is private.
+    home = Path(tempfile.mkdtemp(prefix=f"{_PREFIX}{os.getpid()}-", dir=_scratch()))
+    with _environment(private_environment(home) | {"VEINRAY_USER_HOME": str(Path.home())}):
+        import ray
+
+        ray._private.ray_constants.ENABLE_RAY_CLUSTER = False  # in case the program had imported Ray already
+        atexit.register(_stop, home)
+        ray.init(
+            "local",
+            num_cpus=cores(),
+            include_dashboard=False,
+            logging_level=logging.ERROR,
+            log_to_driver=False,
+            _temp_dir=str(home / "r"),
+        )
+
+
+def restore_home() -> None:
+    """In a worker of the embedded Ray: the user's home holds their cloud credentials and caches."""
+    if home := os.environ.get("VEINRAY_USER_HOME"):
+        os.environ["HOME"] = home
+
+
+def remove_leftovers() -> None:
+    """Delete the folders of this user's embedded Rays whose drivers were killed."""
+    for folder in _scratch().glob(f"{_PREFIX}*-*"):
+        with suppress(OSError, ValueError):
+            if folder.lstat().st_uid == os.getuid() and not psutil.pid_exists(int(folder.name.split("-")[1])):
+                shutil.rmtree(folder)
+
+
+def _scratch() -> Path:
+    """Ray's sockets live below it, and a socket's path has room for about 100 characters."""
+    return Path(tempfile.gettempdir() if len(tempfile.gettempdir()) <= 8 else "/tmp")
+
+
+def _stop(home: Path) -> None:
+    import ray
+
+    ray.shutdown()
+    shutil.rmtree(home, ignore_errors=True)
+
+
+@contextmanager
+def _environment(variables: dict[str, str]) -> Iterator[None]:
+    """Set them for the processes that start meanwhile. Only HOME is put back: Ray goes on reading the others."""
+    home = str(Path.home())
+    os.environ.update(variables)
+    try:
+        yield
+    finally:
+        os.environ["HOME"] = home

@@ -1,0 +1,235 @@
+"""The public interface. Each method imports what it needs, so that looking at a gallery loads no kernels."""
+
+import builtins
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+from functools import cached_property
+from typing import TYPE_CHECKING, Any, Self
+
+from veinray import files
+from veinray.cluster.compute import Compute
+from veinray.errors import UsageError
+from veinray.inputs.capture import Capture, Image, subject_id
+from veinray.inputs.sources import Captures, Source
+from veinray.model.calibration import DEFAULT_FMR, DEFAULT_FPIR, FALSE_PAIRS
+from veinray.progress import Progress, silent
+from veinray.results import (
+    CheckReport,
+    Duplicate,
+    Enrolment,
+    Identification,
+    Info,
+    Operation,
+    Receipt,
+    Sample,
+    Verification,
+)
+from veinray.store.store import Store
+
+if TYPE_CHECKING:
+    from veinray.gallery.context import Context
+    from veinray.gallery.explanation import Explanation
+    from veinray.gallery.searcher import Searcher
+
+
+class Gallery:
+    """A gallery in a folder or at an s3:// URL. The first `enroll` creates it.
+
+    Every call sees the latest commit, from any process, and calls may come from several threads. `weights` is a
+    safetensors file of VGG-16; `progress` is told of long work; the other options are those of `Compute`.
+    """
+
+    def __init__(
+        self,
+        path: files.PathLike,
+        *,
+        weights: files.PathLike | None = None,
+        workers: int | None = None,
+        address: str | None = None,
+        device: Any = "auto",
+        gpu_fraction: float = 1.0,
+        shards: int | None = None,
+        progress: Progress = silent,
+    ) -> None:
+        self._store = Store(path)
+        self._compute = Compute(workers, address, str(device), gpu_fraction, shards)
+        self._weights, self._progress = weights, progress
+
+    @cached_property
+    def _context(self) -> "Context":
+        from veinray.gallery.context import Context
+
+        return Context(self._store, self._compute, self._progress, self._weights)
+
+    @cached_property
+    def _searcher(self) -> "Searcher":
+        from veinray.gallery.searcher import Searcher
+
+        return Searcher(self._context)
+
+    def enroll(
+        self,
+        source: Source,
+        *,
+        subject: str | None = None,
+        instance: str | None = None,
+        modality: str | None = None,
+        cropped: bool | None = None,
+        profile: str | None = None,
+        pattern: str | None = None,
+        dry_run: bool = False,
+        restore_erased: bool = False,
+        reject_duplicates: bool = False,
+        group: str | None = None,
+    ) -> Enrolment:
+        """Add a manifest, a folder, `Capture`s, or images of one `subject`. It is safe to repeat."""
+        from veinray.gallery.enrolment import Request, enroll
+
+        if subject is not None:
+            subject = subject_id(subject)
+            source = [
+                replace(c, subject=subject, instance=instance or c.instance) for c in Captures(source, False, pattern)
+            ]
+            pattern = None
+        elif instance is not None:
+            raise UsageError("an instance needs a subject")
+        request = Request(modality, cropped, profile, dry_run, restore_erased, reject_duplicates, group)
+        return enroll(self._context, Captures(source, True, pattern), request)
+
+    def identify(
+        self,
+        source: Source,
+        *,
+        top: int = 10,
+        fpir: float = DEFAULT_FPIR,
+        exhaustive: bool = False,
+        pattern: str | None = None,
+    ) -> builtins.list[Identification]:
+        """One record for each probe, in order. A stranger is named with chance `fpir`."""
+        return [*self.identify_each(source, top=top, fpir=fpir, exhaustive=exhaustive, pattern=pattern)]
+
+    def identify_each(
+        self,
+        source: Source,
+        *,
+        top: int = 10,
+        fpir: float = DEFAULT_FPIR,
+        exhaustive: bool = False,
+        pattern: str | None = None,
+    ) -> Iterator[Identification]:
+        """The records of `identify` as they are made, for more probes than fit in memory."""
+        from veinray.gallery.identification import check_options, identify
+
+        check_options(fpir, top)
+        self._store.snapshot()
+        return identify(self._context, self._searcher, Captures(source, False, pattern), top, fpir, exhaustive)
+
+    def verify(self, subject: str, image: Image | Capture, *, fmr: float = DEFAULT_FMR) -> Verification:
+        """Is this image the subject's? Someone else is accepted with chance `fmr`."""
+        from veinray.gallery.identification import check_options, verify
+
+        check_options(fmr)
+        return verify(self._context, self._searcher, subject_id(subject), _one(image), fmr)
+
+    def explain(self, image: Image | Capture, *, top: int = 10, fpir: float = DEFAULT_FPIR) -> "Explanation":
+        """A search with one image, and a picture of each stage that it got through."""
+        from veinray.gallery.explanation import explain
+        from veinray.gallery.identification import check_options
+
+        check_options(fpir, top)
+        return explain(self._context, self._searcher, _one(image), top, fpir)
+
+    def dedupe(self, *, false_pairs: float = FALSE_PAIRS) -> builtins.list[Duplicate]:
+        """Pairs of subjects that share a hand or finger, best first. About `false_pairs` of them are chance."""
+        from veinray.gallery.duplicates import dedupe
+
+        if not false_pairs > 0:
+            raise UsageError("the number of false pairs must be above 0")
+        return dedupe(self._context, self._searcher, false_pairs)
+
+    def erase(self, *subjects: str, samples: Sequence[str] = ()) -> Receipt:
+        """Remove subjects, or single samples, from every file. With neither, finish an interrupted erasure."""
+        from veinray.gallery.editing import erase
+
+        receipt = erase(self._context, [*dict.fromkeys(map(subject_id, subjects))], samples)
+        self.close()
+        return receipt
+
+    def rename(self, old: str, new: str, *, merge: bool = False) -> int:
+        """Give a subject another ID, which with `merge` may be in use. Returns the number of samples moved."""
+        from veinray.gallery.editing import rename
+
+        return rename(self._context, subject_id(old), subject_id(new), merge)
+
+    def index(self, *, refit: bool = False) -> Info:
+        """Merge small segments and rebuild every index from Parquet; with `refit`, the model too."""
+        from veinray.gallery.maintenance import index
+
+        index(self._context, refit)
+        return self.info()
+
+    def reextract(self, *, profile: str | None = None, drop_missing: bool = False) -> Enrolment:
+        """Make every template anew from its recorded path. Only with `drop_missing` may an image be gone."""
+        from veinray.gallery.maintenance import reextract
+
+        return reextract(self._context, profile, drop_missing)
+
+    def check(self) -> CheckReport:
+        """Verify every checksum and count, and rebuild damaged caches."""
+        from veinray.gallery.maintenance import check
+
+        return check(self._context)
+
+    def list(self) -> builtins.list[Sample]:
+        """Every sample, by subject."""
+        labels = self._store.read(self._store.labels).sort_by(
+            [(key, "ascending") for key in ("subject", "path", "sample")]
+        )
+        columns = (labels[name].to_pylist() for name in ("subject", "instance", "session", "sample", "path", "quality"))
+        return [
+            Sample(subject, instance, session, sample.hex(), path, round(quality, 3))
+            for subject, instance, session, sample, path, quality in zip(*columns, strict=True)
+        ]
+
+    def info(self) -> Info:
+        snapshot = self._store.snapshot()
+        state, model, settings = snapshot.state, snapshot.state.model, snapshot.state.settings
+        return Info(
+            subjects=state.subjects,
+            templates=state.templates,
+            modality=str(settings.modality),
+            cropped=settings.cropped,
+            profile=str(settings.profile),
+            threshold=round(model.calibration.threshold(DEFAULT_FPIR, state.templates * settings.views), 3)
+            if model
+            else None,
+            version=snapshot.version,
+            segments=len(snapshot.segments),
+            parquet_bytes=sum(segment.size for segment in snapshot.segments),
+            fitted_on=model.fitted_on if model else 0,
+            format_version=state.format,
+            extractor_version=state.extractor,
+            weights_sha256=state.weights,
+        )
+
+    def history(self) -> builtins.list[Operation]:
+        """What was done and when, oldest first. It names nobody."""
+        return [*self._store.log.history(self._store.snapshot())]
+
+    def close(self) -> None:
+        """Release the index and any search actors. The gallery opens them again if it is used."""
+        if "_searcher" in vars(self):
+            self._searcher.close()
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()
+
+
+def _one(image: Image | Capture) -> Capture:
+    captures = Captures(image, False)
+    if captures.count > 1:
+        raise UsageError(f"one image is needed, and this is {captures.count}")
+    return next(iter(captures))

@@ -1,0 +1,56 @@
+"""Rewriting segments: merging small ones, and changing or dropping rows."""
+
+from collections import defaultdict
+from collections.abc import Callable, Iterable
+
+import numpy as np
+import pyarrow as pa
+
+from veinray.arrays import Array
+from veinray.store.folder import Folder
+from veinray.store.segments import MAX_ROWS, Segment, read_segment, write_segment
+
+_FAN_IN = 8  # segments of like size are merged at this many, so a row is rewritten at most four times
+
+
+def compact(folder: Folder, segments: Iterable[Segment], thorough: bool = False) -> tuple[Segment, ...]:
+    """`thorough` merges all that are under half full, whatever their number."""
+    tiers: dict[int, list[Segment]] = defaultdict(list)
+    kept = []
+    for segment in segments:
+        if segment.rows > MAX_ROWS // 2:
+            kept.append(segment)
+        else:
+            tiers[0 if thorough else (segment.rows.bit_length() - 1) // 3].append(segment)
+    for tier in tiers.values():
+        if len(tier) < _FAN_IN and not thorough:
+            kept += tier
+            continue
+        groups: list[list[Segment]] = [[]]
+        for segment in tier:
+            if sum(member.rows for member in groups[-1]) + segment.rows > MAX_ROWS:
+                groups.append([])
+            groups[-1].append(segment)
+        for group in groups:
+            tables = (read_segment(folder, segment) for segment in group)
+            kept.append(group[0] if len(group) == 1 else write_segment(folder, pa.concat_tables(tables)))
+    return tuple(kept)
+
+
+def rewrite(
+    folder: Folder, segments: Iterable[Segment], chosen: Array, change: Callable[[pa.Table, Array], pa.Table]
+) -> tuple[Segment, ...]:
+    """Apply `change(table, its part of chosen)` to each segment that has a chosen row. `chosen` spans them all."""
+    kept, start = [], 0
+    for segment in segments:
+        part = np.asarray(chosen[start : start + segment.rows])
+        start += segment.rows
+        if not part.any():
+            kept.append(segment)
+        elif len(table := change(read_segment(folder, segment), part)):
+            kept.append(write_segment(folder, table))
+    return tuple(kept)
+
+
+def drop_rows(folder: Folder, segments: Iterable[Segment], chosen: Array) -> tuple[Segment, ...]:
+    return rewrite(folder, segments, chosen, lambda table, part: table.filter(~part))

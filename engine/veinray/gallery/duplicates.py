@@ -1,0 +1,70 @@
+"""Searching a gallery with its own samples, for one person under two IDs."""
+
+from collections.abc import Iterator
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from veinray.arrays import Array
+from veinray.gallery.context import Context
+from veinray.gallery.searcher import Searcher, View
+from veinray.results import Candidate, Duplicate
+from veinray.search.cascade import OneShard
+from veinray.search.opening import ShardOpener, ShardPlan, read_encoder
+from veinray.search.shard import Shard
+from veinray.store.snapshot import Snapshot
+
+_ON_ENTRY_FPIR = 0.0001  # the share of honest enrolments that the check on the way in may refuse
+_TOP = 5  # other subjects that one sample may match
+_CHUNK = 256
+
+
+def dedupe(context: Context, searcher: Searcher, false_pairs: float) -> list[Duplicate]:
+    def run(view: View) -> list[Duplicate]:
+        snapshot = view.snapshot
+        labels, own = context.store.labels(snapshot), ShardOpener().open(ShardPlan(context.store.folder.url, snapshot))
+        rate = min(false_pairs / len(labels), 0.5)
+        best: dict[tuple[str, ...], tuple[float, str, str]] = {}
+        with context.progress("Comparing", len(labels)) as advance:
+            for start in range(0, len(labels), _CHUNK):
+                rows = np.arange(start, min(start + _CHUNK, len(labels)))
+                for row, other in _matches(view, own, rows, rate):
+                    ours = labels["subject"][row].as_py(), labels["sample"][row].as_py().hex()
+                    (a, sample_a), (b, sample_b) = sorted([ours, (other.subject, other.sample)])
+                    best[a, b] = max((other.score, sample_a, sample_b), best.get((a, b), (-np.inf, "", "")))
+                advance(len(rows))
+        samples = pa.array([bytes.fromhex(sample) for _, *pair in best.values() for sample in pair], pa.binary())
+        paths = {
+            row["sample"].hex(): row["path"] for row in labels.filter(pc.is_in(labels["sample"], samples)).to_pylist()
+        }
+        pairs = [Duplicate(a, b, score, x, y, paths[x], paths[y]) for (a, b), (score, x, y) in best.items()]
+        return sorted(pairs, key=lambda pair: (-pair.score, pair.subject_a, pair.subject_b))
+
+    return searcher.run(run, lambda snapshot: [])
+
+
+def enrolled_twice(context: Context, draft: Snapshot, samples: list[bytes]) -> dict[bytes, str]:
+    """Those of a draft's new samples that match another subject's earlier one, each with the cause."""
+    folder, labels = context.store.folder, context.store.labels(draft)
+    shard = ShardOpener().open(ShardPlan(folder.url, draft))
+    view = View.of(draft, read_encoder(folder, draft), OneShard(shard))
+    hashes = labels["sample"].combine_chunks()
+    rows = pc.index_in(pa.array(samples, pa.binary()), hashes).to_numpy()
+    turn = {sample: place for place, sample in enumerate(samples)}
+    refused: dict[bytes, str] = {}
+    for row, other in _matches(view, shard, rows, _ON_ENTRY_FPIR):
+        ours, theirs = hashes[row].as_py(), bytes.fromhex(other.sample)
+        if turn.get(theirs, -1) < turn[ours] and theirs not in refused:
+            refused.setdefault(ours, f"it matches subject '{other.subject}', with score {other.score:.1f}")
+    return refused
+
+
+def _matches(view: View, own: Shard, rows: Array, rate: float) -> Iterator[tuple[int, Candidate]]:
+    """In the order of `rows`, the other subjects that each matches at a false-positive rate of `rate` a search."""
+    cascade = view.cascade
+    threshold = cascade.calibration.threshold(rate, cascade.templates)
+    lists = cascade.search(own.entries.whole(rows), _TOP, left_out=own.owners[rows])
+    strong = [found[cascade.calibration.fuse(found["parts"]) >= threshold] for found in lists]
+    for row, candidates in zip(rows.tolist(), cascade.candidates(strong), strict=True):
+        yield from ((row, candidate) for candidate in candidates)

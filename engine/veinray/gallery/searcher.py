@@ -1,0 +1,108 @@
+"""Keeping a searchable view of the gallery's latest version, and mending its caches when they are damaged."""
+
+import threading
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, TypeVar
+
+from veinray.cluster.connection import connect
+from veinray.errors import CacheError, DamageError, GalleryError
+from veinray.gallery.context import Context
+from veinray.gallery.upkeep import build_caches, missing_caches
+from veinray.model.encoder import Encoder
+from veinray.search.cascade import Cascade, OneShard, Shards
+from veinray.search.opening import ShardOpener, ShardPlan, read_encoder
+from veinray.store.snapshot import Snapshot
+
+if TYPE_CHECKING:
+    from veinray.cluster.shards import ShardActors
+
+_T = TypeVar("_T")
+
+
+@dataclass(frozen=True)
+class View:
+    """One version that has something in it."""
+
+    snapshot: Snapshot
+    encoder: Encoder
+    cascade: Cascade
+
+    @staticmethod
+    def of(snapshot: Snapshot, encoder: Encoder, shards: Shards) -> "View":
+        state = snapshot.state
+        return View(
+            snapshot,
+            encoder,
+            Cascade(shards, state.settings, snapshot.model.calibration, state.subjects, state.templates),
+        )
+
+
+class Searcher:
+    def __init__(self, context: Context) -> None:
+        self._context = context
+        self._opener = ShardOpener(context.compute.local_device)
+        self._actors: ShardActors | None = None
+        self._view: View | None = None
+        self._lock = threading.Lock()
+
+    def run(self, search: Callable[[View], _T], empty: Callable[[Snapshot], _T]) -> _T:
+        """`search` on the latest version, or `empty` if that has no templates."""
+        mended: list[tuple[int, str]] = []
+
+        def attempt(snapshot: Snapshot) -> _T:
+            if not snapshot.segments:
+                self.close()
+                return empty(snapshot)
+            while True:
+                try:
+                    return search(self._view_of(snapshot))
+                except CacheError as error:
+                    if mended.count(fault := (snapshot.version, error.args[0])) > 2:
+                        raise GalleryError(
+                            f"the cache of {fault[1]} is damaged again as soon as it is rebuilt"
+                        ) from error
+                    mended.append(fault)
+                    self._mend(snapshot, fault[1])
+
+        return self._context.store.read(attempt)
+
+    def close(self) -> None:
+        """Let go of all templates, here and on the cluster."""
+        with self._lock:
+            self._view = None
+            self._opener.forget()
+            if self._actors:
+                self._actors.close()
+
+    def _view_of(self, snapshot: Snapshot) -> View:
+        with self._lock:
+            old, folder = self._view, self._context.store.folder
+            if old and old.snapshot is snapshot:
+                return old
+            same = old and old.snapshot.model.encoder == snapshot.model.encoder
+            encoder = old.encoder if old and same else read_encoder(folder, snapshot)
+            self._view = View.of(snapshot, encoder, self._shards(folder.url, snapshot))
+            return self._view
+
+    def _shards(self, url: str, snapshot: Snapshot) -> Shards:
+        compute = self._context.compute
+        if not compute.sharded:
+            return OneShard(self._opener.open(ShardPlan(url, snapshot)))
+        connect(compute.address)
+        from veinray.cluster.shards import ShardActors
+
+        self._actors = self._actors or ShardActors(compute)
+        return self._actors.over(url, snapshot)
+
+    def _mend(self, snapshot: Snapshot, damaged: str) -> None:
+        """Under a lease, so that no erasure can fall between reading a segment and writing its cache."""
+        store = self._context.store
+        if store.snapshot().version != snapshot.version:
+            raise DamageError(f"{damaged} was replaced")  # which starts the read again
+        with store.leases.hold("write"):
+            segments = {*missing_caches(self._context, snapshot), *(s for s in snapshot.segments if s.name == damaged)}
+            build_caches(self._context, snapshot, list(segments), alone=True)
+        with self._lock:
+            self._view = None
+            self._opener.forget()

@@ -1,0 +1,50 @@
+"""The projection that turns a 7168-d descriptor into the short vector that FAISS searches."""
+
+import numpy as np
+
+from veinray.arrays import Array, unit_rows
+
+DIMENSIONS = 384
+_FLOOR = 0.2  # of the mean eigenvalue, added to each so that noise is not blown up
+_WITHIN_FLOOR = 0.5  # likewise for the variation among one instance's samples
+
+
+def fit_whitening(descriptors: Array, classes: Array) -> tuple[Array, Array]:
+    """The mean and the (7168, 384) projection: PCA whitening, then whitening of the variation within classes.
+
+    A last random rotation spreads the variance evenly, so that one fixed quantiser suits every coordinate.
+    """
+    centred = unit_rows(descriptors.astype(np.float32))
+    mean = centred.mean(0)
+    centred -= mean
+    random = np.random.default_rng(0)
+    axes, variances = _principal_axes(centred, random)
+    if not len(variances):  # one image has no variation: any projection keeps its cosines
+        return mean * 0, random.standard_normal((len(mean), DIMENSIONS), np.float32)
+    projection = axes / np.sqrt(variances + _FLOOR * variances.mean())
+
+    projected = centred @ projection
+    _, members, sizes = np.unique(classes, return_inverse=True, return_counts=True)
+    if sizes.max() > 1:
+        centres = np.zeros((len(sizes), projected.shape[1]), np.float32)
+        np.add.at(centres, members, projected / sizes[members, None])
+        residual = projected - centres[members]
+        spread, directions = np.linalg.eigh(residual.T @ residual)
+        projection = projection @ (directions / np.sqrt(spread + _WITHIN_FLOOR * spread.mean() + 1e-6))
+    rotation = np.linalg.qr(random.standard_normal((DIMENSIONS, projection.shape[1]), np.float32))[0]
+    return mean, (projection @ rotation.T).astype(np.float32)
+
+
+def _principal_axes(centred: Array, random: np.random.Generator) -> tuple[Array, Array]:
+    """Exact for few rows; for many, within a subspace found by power iteration (Halko et al., 2011)."""
+    sketch = centred
+    if len(centred) > 2 * DIMENSIONS:
+        basis = random.standard_normal((len(centred), DIMENSIONS + 64), np.float32)
+        for _ in range(2):
+            basis = np.linalg.qr(centred @ (centred.T @ basis))[0]
+        sketch = basis.T @ centred
+    variances, vectors = np.linalg.eigh((sketch @ sketch.T).astype(np.float64))
+    keep = np.flatnonzero(variances > max(1e-6 * variances[-1], 1e-9))[::-1][:DIMENSIONS]
+    return sketch.T @ (vectors[:, keep] / np.sqrt(variances[keep])).astype(np.float32), variances[keep].astype(
+        np.float32
+    )

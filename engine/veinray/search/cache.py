@@ -1,0 +1,95 @@
+"""A segment's cache: its entries laid out for searching, derived from Parquet and safe to delete.
+
+The file is a header, then the labels, the owners and the index codes, which are read and checksummed at once,
+then one section for each stage. Those stay on disk, and each row carries its own checksum.
+"""
+
+import hashlib
+import struct
+import zlib
+from collections.abc import Iterable, Sequence
+
+import numpy as np
+import pyarrow as pa
+
+from veinray.arrays import Array
+from veinray.errors import CacheError
+from veinray.search.shortlist import pack_codes
+
+_HEADER = struct.Struct("<4sIQQ")  # magic, checksum, and the lengths of the labels and the codes
+_MAGIC = b"vrc1"  # change it with the layout, and old caches are rebuilt
+_LABELS = ["subject", "instance", "sample"]
+_INTACT = zlib.crc32(zlib.crc32(b"").to_bytes(4, "little"))  # what any bytes followed by their CRC give
+
+
+def owner_keys(subjects: Iterable[str]) -> Array:
+    """Subjects as numbers that are the same on every shard."""
+    return np.frombuffer(b"".join(hashlib.blake2b(s.encode(), digest_size=8).digest() for s in subjects), "<u8")
+
+
+def build_cache(labels: pa.Table, entries: Array) -> bytes:
+    sink, labels = pa.BufferOutputStream(), labels.select(_LABELS).combine_chunks()
+    with pa.ipc.new_stream(sink, labels.schema) as stream:
+        stream.write_table(labels)
+    named, codes = sink.getvalue().to_pybytes(), pack_codes(entries["vector"])
+    eager = named + owner_keys(labels["subject"].to_pylist()).tobytes() + codes
+    parts = [_HEADER.pack(_MAGIC, zlib.crc32(eager), len(named), len(codes)), eager]
+    for stage in entries.dtype.names or ():
+        for row in np.ascontiguousarray(entries[stage]).view(np.uint8).reshape(len(entries), -1):
+            parts += [row.data, zlib.crc32(row).to_bytes(4, "little")]
+    return b"".join(parts)
+
+
+class SegmentCache:
+    def __init__(self, name: str, data: bytes | pa.Buffer, rows: int, kind: np.dtype) -> None:
+        """`name` is the segment's, and `kind` the type of its entries."""
+        self.name, self.rows, self.data = name, rows, memoryview(data).cast("B")
+        if len(data) < _HEADER.size:
+            raise CacheError(name)
+        magic, checksum, named, coded = _HEADER.unpack_from(data)
+        end = _HEADER.size + named + 8 * rows + coded
+        eager = self.data[_HEADER.size : end]
+        self.starts = {}
+        for stage in kind.names or ():
+            self.starts[stage] = end
+            end += rows * (kind[stage].itemsize + 4)
+        if magic != _MAGIC or end != len(data) or zlib.crc32(eager) != checksum:
+            raise CacheError(name)
+        self.labels = pa.ipc.open_stream(pa.py_buffer(eager[:named])).read_all()
+        self.owners = np.frombuffer(eager, "<u8", rows, named)
+        self.codes = np.frombuffer(eager, np.uint8, coded, named + 8 * rows)
+
+
+class Entries:
+    """The rows of several caches, numbered straight through."""
+
+    def __init__(self, caches: Sequence[SegmentCache], kind: np.dtype) -> None:
+        self.caches, self.kind = caches, kind
+        self._firsts = np.cumsum([0, *(cache.rows for cache in caches)])
+        self._starts = {stage: np.array([cache.starts[stage] for cache in caches]) for stage in kind.names or ()}
+        self._data = [cache.data for cache in caches]
+
+    def __len__(self) -> int:
+        return int(self._firsts[-1])
+
+    def locate(self, rows: Array) -> tuple[Array, Array]:
+        """Each row's cache, and its place there."""
+        homes = np.searchsorted(self._firsts, rows, "right") - 1
+        return homes, rows - self._firsts[homes]
+
+    def fetch(self, stage: str, rows: Array) -> Array:
+        stored = np.dtype([("value", self.kind[stage]), ("checksum", "<u4")])
+        width, data = stored.itemsize, self._data
+        homes, places = self.locate(rows)
+        offsets = self._starts[stage][homes] + places * width
+        pieces = [data[home][at : at + width] for home, at in zip(homes.tolist(), offsets.tolist(), strict=True)]
+        checksums = list(map(zlib.crc32, pieces))
+        if checksums.count(_INTACT) < len(pieces):
+            raise CacheError(self.caches[homes[np.flatnonzero(np.array(checksums) != _INTACT)[0]]].name)
+        return np.frombuffer(bytearray().join(pieces), stored)["value"]
+
+    def whole(self, rows: Array) -> Array:
+        entries = np.empty(len(rows), self.kind)
+        for stage in self.kind.names or ():
+            entries[stage] = self.fetch(stage, rows)
+        return entries

@@ -1,0 +1,58 @@
+"""Opening shards from a gallery's caches, and building the caches that are missing."""
+
+from dataclasses import dataclass
+
+from veinray.errors import CacheError
+from veinray.model.encoder import Encoder, entry_type
+from veinray.search.cache import SegmentCache, build_cache
+from veinray.search.shard import Shard
+from veinray.store.folder import Folder
+from veinray.store.segments import Segment, read_segment, templates_of
+from veinray.store.snapshot import Snapshot
+from veinray.templates.layout import template_type
+
+
+@dataclass(frozen=True)
+class ShardPlan:
+    """Which segments of which version a shard holds."""
+
+    url: str
+    snapshot: Snapshot  # with only those segments
+    number: int = 0
+
+
+class ShardOpener:
+    """Keeps the last shard open. A new plan reuses the caches that it shares with the old one and drops the rest."""
+
+    def __init__(self, device: str = "cpu") -> None:
+        self._device = device
+        self._caches: dict[str, SegmentCache] = {}
+        self._open: tuple[ShardPlan, Shard] | None = None
+
+    def open(self, plan: ShardPlan) -> Shard:
+        if (opened := self._open) and opened[0] == plan:
+            return opened[1]
+        folder, snapshot, known = Folder(plan.url), plan.snapshot, self._caches
+        kind, caches = entry_type(snapshot.state.settings), {}
+        for segment in snapshot.segments:
+            name = snapshot.cache_of(segment)
+            try:
+                caches[name] = known.get(name) or SegmentCache(segment.name, folder.map(name), segment.rows, kind)
+            except FileNotFoundError as error:
+                raise CacheError(segment.name) from error
+        shard = Shard(list(caches.values()), snapshot.state.settings, plan.number, self._device)
+        self._caches, self._open = caches, (plan, shard)
+        return shard
+
+    def forget(self) -> None:
+        self._caches, self._open = {}, None
+
+
+def read_encoder(folder: Folder, snapshot: Snapshot) -> Encoder:
+    return Encoder.from_bytes(folder.read_checked(snapshot.model.encoder), snapshot.state.settings)
+
+
+def write_cache(folder: Folder, snapshot: Snapshot, segment: Segment, encoder: Encoder) -> None:
+    table = read_segment(folder, segment)
+    entries = encoder.encode(templates_of(table, template_type(snapshot.state.settings)))
+    folder.write(snapshot.cache_of(segment), build_cache(table, entries), durable=False)

@@ -1,0 +1,145 @@
+"""The gallery's folder: private, with files that appear whole and never change."""
+
+import hashlib
+import os
+import secrets
+import shutil
+import tempfile
+from contextlib import suppress
+
+import pyarrow as pa
+
+from veinray import files
+from veinray.errors import DamageError, GalleryError, UsageError
+
+LOG, SEGMENTS, MODELS, CACHE, ERASED, LEASES = "_delta_log", "segments", "models", "cache", "erased", "leases"
+_SUBFOLDERS = (LOG, SEGMENTS, MODELS, CACHE, ERASED, LEASES)
+
+
+class Folder:
+    def __init__(self, path: files.PathLike) -> None:
+        self.url = files.absolute(path)
+        self.remote = files.is_remote(self.url)
+
+    def __truediv__(self, name: str) -> str:
+        return f"{self.url}/{name}"
+
+    def create(self, group: str | None = None) -> None:
+        """Make the folder its owner's alone, or also a group's. What is written later takes the folder's rights."""
+        strangers = {entry.base_name for entry in files.children(self.url)} - {*_SUBFOLDERS, "lost+found", ".DS_Store"}
+        if strangers:
+            raise GalleryError(f"{self.url} holds '{min(strangers)}' and is no gallery; name a new or empty folder")
+        if not self.remote and not files.exists(self / LOG) and self.names(SEGMENTS):
+            raise self.damage(LOG, "is missing")  # starting afresh would sweep the segments away
+        if self.remote:
+            if group:
+                raise UsageError("on S3 the bucket's policy decides who may read a gallery, not a group")
+            return
+        os.makedirs(self.url, 0o700, exist_ok=True)
+        if group:
+            try:
+                shutil.chown(self.url, group=group)
+            except LookupError as error:
+                raise UsageError(str(error)) from error
+        os.chmod(self.url, 0o2770 if group else 0o700)
+        for name in _SUBFOLDERS:
+            self._make_subfolder(name)
+
+    def _make_subfolder(self, name: str) -> None:
+        with suppress(FileExistsError):
+            os.mkdir(self / name, 0o700)
+        if os.stat(self / name).st_uid == os.getuid():
+            os.chmod(self / name, os.stat(self.url).st_mode & 0o2770)
+
+    def write(self, name: str, data: bytes | pa.Buffer, durable: bool = True) -> None:
+        try:
+            if self.remote:
+                system, path = files.resolve(self / name)
+                with system.open_output_stream(path) as stream:
+                    stream.write(data)
+            else:
+                self._write_local(name, data, durable)
+        except OSError as error:
+            raise GalleryError(f"{self / name}: cannot write: {files.reason(error)}") from error
+
+    def _write_local(self, name: str, data: bytes | pa.Buffer, durable: bool) -> None:
+        subfolder = os.path.dirname(name)
+        if not os.path.isdir(self / subfolder):
+            self._make_subfolder(subfolder)
+        handle, draft = tempfile.mkstemp(".part", ".", self / subfolder)
+        try:
+            with open(handle, "wb") as file:
+                file.write(data)
+            self.secure(os.path.relpath(draft, self.url), durable)
+            os.replace(draft, self / name)
+        except BaseException:
+            with suppress(FileNotFoundError):
+                os.unlink(draft)
+            raise
+        if durable:
+            _sync(self / subfolder)
+
+    def secure(self, name: str, durable: bool = True) -> None:
+        """Give a local file the folder's rights, and see that it has reached the disk."""
+        if not self.remote:
+            os.chmod(self / name, os.stat(self.url).st_mode & 0o660)
+            if durable:
+                _sync(self / name)
+
+    def sync(self, subfolder: str) -> None:
+        if not self.remote and os.path.isdir(self / subfolder):
+            _sync(self / subfolder)
+
+    def add(self, subfolder: str, suffix: str, data: bytes | pa.Buffer) -> str:
+        """Write a file under a new name that ends in its checksum."""
+        name = f"{subfolder}/{secrets.token_hex(6)}-{_checksum(data)}{suffix}"
+        self.write(name, data)
+        return name
+
+    def read_checked(self, name: str) -> bytes:
+        """Read what `add` wrote."""
+        try:
+            data = self.read(name)
+        except FileNotFoundError as error:
+            raise self.damage(name, "is missing") from error
+        if _checksum(data) not in name:
+            raise self.damage(name, "fails its checksum")
+        return data
+
+    def damage(self, name: str, fault: str) -> DamageError:
+        return DamageError(f"{self / name} {fault}; restore it from a backup")
+
+    def read(self, name: str) -> bytes:
+        with files.open_file(self / name) as file:
+            return file.read()
+
+    def map(self, name: str) -> pa.Buffer:
+        """The file in memory that the system may page. A remote one is copied to a file that has no name."""
+        if not self.remote:
+            with pa.memory_map(self / name) as mapped:
+                return mapped.read_buffer()
+        with tempfile.TemporaryFile() as copy:
+            copy.write(self.read(name))
+            copy.flush()
+            with pa.memory_map(f"/dev/fd/{copy.fileno()}") as mapped:
+                return mapped.read_buffer()
+
+    def names(self, subfolder: str) -> list[str]:
+        return [f"{subfolder}/{entry.base_name}" for entry in files.children(self / subfolder) if entry.is_file]
+
+    def delete(self, name: str) -> None:
+        system, path = files.resolve(self / name)
+        with suppress(FileNotFoundError):
+            system.delete_file(path)
+
+
+def _checksum(data: bytes | pa.Buffer) -> str:
+    return hashlib.sha256(data).hexdigest()[:32]
+
+
+def _sync(path: str) -> None:
+    handle = os.open(path, os.O_RDONLY)
+    try:
+        os.fsync(handle)
+    finally:
+        os.close(handle)

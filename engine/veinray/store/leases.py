@@ -1,0 +1,134 @@
+"""Who may write when. A lease is a small file that its holder keeps fresh, so it works on any shared storage.
+
+To take one, write it and then look for rivals: of two processes that do so at once, at least one sees the other.
+
+- `write` is shared. It is held by anyone who has files in the gallery that no commit names yet.
+- `commit` is held by one writer at a time, while it makes the next version.
+- `exclusive` waits for every `write` to end and keeps new ones out.
+"""
+
+import hashlib
+import os
+import random
+import secrets
+import socket
+import threading
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from functools import cache
+from pathlib import Path
+from typing import Literal
+
+import psutil
+
+from veinray import files
+from veinray.errors import BusyError, GalleryError
+from veinray.store.folder import LEASES, Folder
+
+Kind = Literal["write", "commit", "exclusive"]
+
+_RIVAL: dict[Kind, Kind] = {"write": "exclusive", "commit": "commit", "exclusive": "exclusive"}
+_HEARTBEAT = 10  # seconds
+_EXPIRY = 90  # for a holder on another machine; one on this machine is gone as soon as its process is
+WRITER_PATIENCE = 60  # how long an exclusive lease waits for writers
+
+
+class Leases:
+    def __init__(self, folder: Folder) -> None:
+        self._folder = folder
+        self._thread = threading.local()
+
+    @property
+    def held(self) -> dict[Kind, str]:
+        """The files of this thread's leases."""
+        return vars(self._thread).setdefault("held", {})
+
+    @contextmanager
+    def hold(self, kind: Kind) -> Iterator[str]:
+        """Gives the lease's file name. A thread that already has the right does not wait for itself."""
+        if name := self.held.get(kind) or self.held.get("exclusive"):
+            yield name
+            return
+        name = f"{LEASES}/{kind}.{_machine()}.{_process(os.getpid())}.{secrets.token_hex(4)}"
+        stop = threading.Event()
+        heart = threading.Thread(target=self._beat, args=(name, stop), daemon=True)
+        try:
+            self._take(name, _RIVAL[kind])
+            heart.start()
+            self.held[kind] = name
+            if kind == "exclusive":
+                self._await_writers(name)
+            yield name
+        finally:
+            stop.set()
+            if heart.is_alive():
+                heart.join()
+            self.held.pop(kind, None)
+            self._folder.delete(name)
+
+    def confirm(self) -> None:
+        """A process that was stopped for long may have been taken for dead, and its files swept away."""
+        if not all(files.exists(self._folder / name) for name in self.held.values()):
+            raise GalleryError(f"{self._folder.url}: this process stalled and lost its lease; run the command again")
+
+    def other_writers(self) -> bool:
+        return bool(self._others("write", self.held.get("write") or self.held["exclusive"]))
+
+    def _take(self, name: str, rival: Kind) -> None:
+        while True:
+            self._folder.write(name, b"", durable=False)
+            if not self._others(rival, name):
+                return
+            self._folder.delete(name)
+            time.sleep(random.uniform(0.02, 0.2))
+
+    def _await_writers(self, name: str) -> None:
+        deadline = time.monotonic() + WRITER_PATIENCE
+        while self._others("write", name):
+            if time.monotonic() > deadline:
+                raise BusyError(f"{self._folder.url}: another process is writing; try again when it ends, or stop it")
+            time.sleep(0.1)
+
+    def _beat(self, name: str, stop: threading.Event) -> None:
+        while not stop.wait(_HEARTBEAT):
+            with suppress(OSError, GalleryError):  # `confirm` reports a lease that lapsed
+                if files.exists(self._folder / name):
+                    self._folder.write(name, b"", durable=False)
+
+    def _others(self, kind: Kind, own: str) -> list[str]:
+        """The live leases of a kind. Dead ones of any kind are removed. Times are the storage's, never this clock's."""
+        entries = {f"{LEASES}/{entry.base_name}": entry for entry in files.children(self._folder / LEASES)}
+        now = entries[own].mtime_ns if own in entries else 0
+        live = []
+        for name, entry in entries.items():
+            fields = entry.base_name.split(".")
+            if len(fields) == 5 and fields[1] == _machine():
+                dead = _process(int(fields[2])) != f"{fields[2]}.{fields[3]}"
+            else:
+                dead = now - (entry.mtime_ns or now) > _EXPIRY * 10**9
+            if dead:
+                self._folder.delete(name)
+            elif fields[0] == kind and name != own:
+                live.append(name)
+        return live
+
+
+@cache
+def _machine() -> str:
+    """The same wherever process IDs mean the same: one boot of one host, in one container."""
+    identity = socket.gethostname()
+    with suppress(OSError):
+        identity += Path("/proc/sys/kernel/random/boot_id").read_text() + os.readlink("/proc/self/ns/pid")
+    return hashlib.sha256(identity.encode()).hexdigest()[:12]
+
+
+def _process(pid: int) -> str | None:
+    """A living process's ID and its start in seconds after boot, since IDs are reused."""
+    try:
+        process = psutil.Process(pid)
+        if process.status() == psutil.STATUS_ZOMBIE:
+            return None
+        return f"{pid}.{round((process.create_time() - psutil.boot_time()) * 100) // 100}"
+    except psutil.NoSuchProcess:
+        return None

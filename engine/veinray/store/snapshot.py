@@ -1,0 +1,84 @@
+"""One version of a gallery: its segments, and the state that is committed with them."""
+
+import os
+import secrets
+from dataclasses import asdict, dataclass, field, replace
+from typing import Any
+
+from veinray.errors import GalleryError
+from veinray.model.calibration import Calibration
+from veinray.settings import EXTRACTOR_VERSION, Settings
+from veinray.store.folder import CACHE
+from veinray.store.segments import Segment
+
+FORMAT_VERSION = 1
+
+
+@dataclass(frozen=True)
+class Model:
+    encoder: str  # its file
+    fitted_on: int  # samples in the encoder's fit
+    calibration: Calibration
+    subjects: int  # the gallery's size when it was calibrated
+    templates: int
+    provisional: bool  # made in the middle of an enrolment, whose end replaces it
+
+
+@dataclass(frozen=True)
+class State:
+    """It holds no subject's ID, since old commits are kept for good."""
+
+    settings: Settings
+    weights: str
+    extractor: int = EXTRACTOR_VERSION
+    format: int = FORMAT_VERSION
+    key: str = field(default_factory=lambda: secrets.token_hex(32))  # for the hashes of erased images
+    subjects: int = 0
+    templates: int = 0
+    model: Model | None = None  # None while the gallery is empty
+    erased: str | None = None  # the file of those hashes
+    purging: bool = False  # an erasure is committed, and its files may not all be deleted
+
+    def to_dict(self) -> dict[str, Any]:
+        return asdict(self)
+
+    @staticmethod
+    def from_dict(stored: dict[str, Any]) -> "State":
+        if stored["format"] > FORMAT_VERSION:
+            raise GalleryError(f"the gallery has format {stored['format']}, which needs a newer veinray")
+        model = stored["model"] and Model(
+            **stored["model"] | {"calibration": Calibration(**stored["model"]["calibration"])}
+        )
+        return replace(State(**stored), settings=Settings.from_dict(stored["settings"]), model=model)
+
+
+@dataclass(frozen=True)
+class Snapshot:
+    version: int  # -1 before the first commit
+    segments: tuple[Segment, ...]
+    state: State
+
+    @property
+    def rows(self) -> int:
+        return sum(segment.rows for segment in self.segments)
+
+    @property
+    def model(self) -> Model:
+        if self.state.model is None:
+            raise GalleryError("the gallery is empty")
+        return self.state.model
+
+    def cache_of(self, segment: Segment) -> str:
+        """Its name ties it to the segment and the encoder, so a cache can be missing but never stale."""
+        return f"{CACHE}/{_tag(segment.name)}-{_tag(self.model.encoder)}.cache"
+
+    def files(self) -> set[str]:
+        """Everything outside the log that this version needs."""
+        names = {segment.name for segment in self.segments}
+        if self.state.model:
+            names |= {self.model.encoder, *map(self.cache_of, self.segments)}
+        return names | {self.state.erased} if self.state.erased else names
+
+
+def _tag(name: str) -> str:
+    return os.path.basename(name)[:21]

@@ -1,0 +1,88 @@
+"""A gallery on storage: reading its versions, and committing new ones."""
+
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from typing import TypeVar
+
+import pyarrow as pa
+
+from veinray import files
+from veinray.errors import DamageError, GalleryError
+from veinray.store.folder import CACHE, ERASED, MODELS, SEGMENTS, Folder
+from veinray.store.leases import Kind, Leases
+from veinray.store.log import Log
+from veinray.store.segments import LABELS, Segment, read_labels
+from veinray.store.snapshot import Snapshot
+
+_T = TypeVar("_T")
+_DATA = (SEGMENTS, MODELS, CACHE, ERASED)
+
+
+class Store:
+    def __init__(self, path: files.PathLike) -> None:
+        self.folder = Folder(path)
+        self.log = Log(self.folder)
+        self.leases = Leases(self.folder)
+        self._labels: dict[Segment, pa.Table] = {}
+
+    def snapshot(self) -> Snapshot:
+        if snapshot := self.log.latest():
+            return snapshot
+        raise GalleryError(f"{self.folder.url}: no gallery is here; `veinray enroll` makes one")
+
+    def read(self, reader: Callable[[Snapshot], _T]) -> _T:
+        """Read from one whole version. If a commit deletes its files meanwhile, start again on the new one."""
+        while True:
+            snapshot = self.snapshot()
+            try:
+                return reader(snapshot)
+            except DamageError:
+                if self.snapshot().version == snapshot.version:
+                    raise
+
+    def labels(self, snapshot: Snapshot) -> pa.Table:
+        """Every sample's labels, in the order of the segments."""
+        known = self._labels
+        self._labels = tables = {s: known[s] if s in known else read_labels(self.folder, s) for s in snapshot.segments}
+        return pa.concat_tables([LABELS.empty_table(), *tables.values()])
+
+    @contextmanager
+    def writing(self, kind: Kind = "write") -> Iterator[str]:
+        """Hold a lease, and afterwards delete whatever this or an earlier writer left uncommitted."""
+        outermost = not self.leases.held
+        with self.leases.hold(kind) as name:
+            try:
+                yield name
+            finally:
+                if outermost:
+                    self.sweep()
+
+    def commit(self, base: Snapshot, draft: Snapshot, operation: str, added: int = 0, removed: int = 0) -> Snapshot:
+        """Publish `draft`, then delete the files that only `base` needed. Call it with the commit lease."""
+        self.leases.confirm()
+        self.log.commit(base, draft, operation, added, removed)
+        for name in base.files() - draft.files():
+            self.folder.delete(name)
+        return self.snapshot()
+
+    def present(self) -> set[str]:
+        """The files outside the log, whether or not a version needs them."""
+        return {name for subfolder in _DATA for name in self.folder.names(subfolder)}
+
+    def sweep(self) -> int:
+        """Delete the files that no version needs, unless another writer may be about to commit them.
+
+        The order matters: a file listed before its writer was seen to be gone is either committed or abandoned.
+        """
+        present = self.present()
+        if self.leases.other_writers():
+            return 0
+        latest = self.log.latest()
+        abandoned = present - (latest.files() if latest else set())
+        if latest and abandoned and latest.files() - present - set(map(latest.cache_of, latest.segments)):
+            return 0  # the log names files that are gone, so it may be the log that is out of date
+        for name in abandoned:
+            self.folder.delete(name)
+        for subfolder in _DATA:
+            self.folder.sync(subfolder)
+        return len(abandoned)
