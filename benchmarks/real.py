@@ -1,0 +1,101 @@
+"""The real sets. DATA holds a folder for each, with all.csv, enroll3.csv, enroll1.csv and probes.csv."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
+from functools import cache
+from pathlib import Path
+
+import numpy as np
+
+from veinray.cluster.compute import Compute
+from veinray.evaluation.trials import extract_probes
+from veinray.gallery.context import Context
+from veinray.gallery.tasks import Probe
+from veinray.inputs.capture import Capture
+from veinray.inputs.images import read_image
+from veinray.inputs.sources import Captures
+from veinray.progress import silent
+from veinray.results import Identification
+from veinray.settings import Settings
+from veinray.store.store import Store
+
+MAIN = ("dorsal", "palm", "finger")
+RAW = ("finger-raw", "palm-raw")
+CONTEXT = Context(Store("unused"), Compute(workers=0), silent)
+
+Sample = tuple[Capture, Probe]
+
+
+@dataclass(frozen=True)
+class RealSet:
+    data: Path
+    name: str
+    profile: str = "default"
+
+    @property
+    def settings(self) -> Settings:
+        return Settings.of(self.name.removesuffix("-raw"), self.name in ("palm", "finger"), self.profile)
+
+    def captures(self, manifest: str) -> list[Capture]:
+        return list(Captures(self.data / self.name / f"{manifest}.csv", labelled=True))
+
+    def samples(self, manifest: str) -> list[Sample]:
+        return self.extracted(self.captures(manifest))
+
+    def extracted(self, captures: Sequence[Capture]) -> list[Sample]:
+        """Each file is extracted once."""
+        known = _known(self)
+        if new := [capture for capture in captures if capture.path not in known]:
+            known |= zip((capture.path for capture in new), extract_probes(CONTEXT, self.settings, new), strict=True)
+        return [(capture, known[capture.path]) for capture in captures]
+
+    def changed(self, captures: Sequence[Capture], change: Callable) -> list[Sample]:
+        """With `change(pixels, random)` applied to each image."""
+        random = np.random.default_rng(0)
+        altered = [replace(capture, image=change(read_image(capture.image), random)) for capture in captures]
+        return list(zip(captures, extract_probes(CONTEXT, self.settings, altered), strict=True))
+
+
+@cache
+def _known(_: RealSet) -> dict[str, Probe]:
+    return {}
+
+
+@dataclass(frozen=True)
+class Rates:
+    """In percent, but for the counts. FNIR is at the threshold that 1% of searches' best wrong candidates exceed."""
+
+    rank1: float
+    fnir: float
+    accepted: float
+    false: int
+    mated: int
+    strangers: int
+
+    @staticmethod
+    def of(found: Sequence[Identification], probes: Sequence[Sample], enrolled: set[str]) -> "Rates":
+        pairs = [(record, capture.subject) for record, (capture, _) in zip(found, probes, strict=True)]
+        mated = sum(truth in enrolled for _, truth in pairs)
+        hits = np.array(
+            [r.candidates[0].score for r, truth in pairs if r.candidates and r.candidates[0].subject == truth]
+        )
+        wrong = sorted(
+            max((c.score for c in r.candidates if c.subject != truth), default=-np.inf) for r, truth in pairs
+        )
+        percent = 100 / max(mated, 1)
+        return Rates(
+            len(hits) * percent,
+            100 - (hits > wrong[-1 - len(wrong) // 100]).sum() * percent,
+            sum(record.subject == truth for record, truth in pairs) * percent,
+            sum(record.subject not in (None, truth) for record, truth in pairs),
+            mated,
+            len(pairs) - mated,
+        )
+
+    def __str__(self) -> str:
+        return f"{self.rank1:.1f} / {abs(self.fnir):.1f}"
+
+
+def search(gallery, probes: Sequence[Sample], fpir: float = 0.001, exhaustive: bool = False) -> Rates:
+    found = gallery.identify([probe for _, probe in probes], 10, fpir, exhaustive)
+    return Rates.of(found, probes, set(gallery.subjects.values()))

@@ -1,0 +1,54 @@
+"""The `veinray` command."""
+
+import signal
+import sys
+from collections.abc import Sequence
+from typing import Annotated, Any
+
+import typer
+
+from veinray.cli import building, inspecting, searching, trying
+from veinray.cli.display import say
+from veinray.errors import UsageError, VeinrayError
+
+# Tracebacks stay plain, since the pretty ones can print templates.
+app = typer.Typer(add_completion=False, no_args_is_help=True, pretty_exceptions_enable=False)
+
+_COMMANDS: dict[str, list[Any]] = {
+    "Build": [building.enroll, building.erase, building.rename, building.index, building.reextract],
+    "Search": [searching.identify, searching.verify, searching.explain, searching.dedupe, searching.serve],
+    "Inspect": [inspecting.info, inspecting.list_samples, inspecting.history, inspecting.check, inspecting.doctor],
+    "Try and measure": [trying.demo, trying.synth, trying.evaluate, trying.export_weights],
+}
+for panel, commands in _COMMANDS.items():
+    for command in commands:
+        app.command("list" if command is inspecting.list_samples else None, rich_help_panel=panel)(command)
+
+
+def _print_version(asked: bool) -> None:
+    if asked:
+        from importlib.metadata import version
+
+        print(version("veinray"))
+        raise typer.Exit
+
+
+@app.callback()
+def _root(
+    version: Annotated[bool, typer.Option("--version", callback=_print_version, help="Print the version.")] = False,
+) -> None:
+    """Identify people by their finger, hand or palm veins."""
+
+
+def run(arguments: Sequence[str] | None = None) -> None:
+    """It always ends in SystemExit: 0 done, 1 failed, 2 wrong usage, 3 done but some files were rejected."""
+    try:
+        app(arguments, prog_name="veinray")
+    except (VeinrayError, OSError) as error:
+        say(f"veinray: {error}")
+        sys.exit(2 if isinstance(error, UsageError) else 1)
+
+
+def main(arguments: Sequence[str] | None = None) -> None:
+    signal.signal(signal.SIGTERM, lambda number, _: sys.exit(128 + number))  # so that leases and Ray are let go
+    run(arguments)

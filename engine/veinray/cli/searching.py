@@ -1,0 +1,149 @@
+"""Commands that search a gallery."""
+
+import os
+import secrets
+from collections import Counter
+from collections.abc import Iterable, Iterator
+from typing import Annotated, Any
+
+import typer
+from typer import Argument, Option
+
+import veinray
+from veinray.cli.display import counted, print_identifications, print_json, print_rows, say
+from veinray.cli.options import ONE_IMAGE, REJECTED, SEARCHING, Fpir, Json, Location, Output, Pattern, Top, with_options
+from veinray.errors import UsageError
+from veinray.model.calibration import DEFAULT_FMR, DEFAULT_FPIR, FALSE_PAIRS
+from veinray.results import Duplicate, Identification
+
+
+@with_options(*SEARCHING)
+def identify(
+    gallery: Location,
+    sources: Annotated[list[str], Argument(metavar="SOURCE...", help="Images, folders or manifests.")],
+    top: Top = 10,
+    fpir: Fpir = DEFAULT_FPIR,
+    exhaustive: Annotated[bool, Option("--exhaustive", help="Align with every template, with no shortlist.")] = False,
+    output: Output = None,
+    pattern: Pattern = None,
+    **options: Any,
+) -> None:
+    """Find who each probe is, or that it is nobody enrolled."""
+    from veinray.tables import check_output, write_table
+
+    if output:
+        check_output(output, sources)
+    tally: Counter[str] = Counter()
+
+    def tallied(records: Iterable[Identification]) -> Iterator[Identification]:
+        for record in records:
+            tally[record.decision] += 1
+            if record.error:
+                tally["faulty"] += 1
+                say(f"rejected: {record.probe}: {record.error}")
+            yield record
+
+    with veinray.Gallery(gallery, **options) as opened:
+        records = tallied(opened.identify_each(sources, top=top, fpir=fpir, exhaustive=exhaustive, pattern=pattern))
+        if output:
+            write_table(output, records, Identification)
+        else:
+            print_identifications(records)
+    say(f"{tally['match']:,} matched, {tally['no_match']:,} not matched, {tally['error']:,} rejected")
+    if tally["faulty"]:
+        raise typer.Exit(REJECTED)
+
+
+@with_options(*ONE_IMAGE)
+def verify(
+    gallery: Location,
+    subject: str,
+    image: str,
+    fmr: Annotated[float, Option(help="The share of other people that may be accepted.")] = DEFAULT_FMR,
+    as_json: Json = False,
+    **options: Any,
+) -> None:
+    """Decide whether an image is one subject's. Read the decision: no_match also exits with 0."""
+    result = veinray.Gallery(gallery, **options).verify(subject, image, fmr=fmr)
+    if as_json:
+        print_json(result)
+    elif result.candidate:
+        print(f"{result.decision}: score {result.candidate.score:.1f}, threshold {result.threshold:.1f}")
+    _exit_if_rejected(result.probe, result.error)
+
+
+@with_options(*ONE_IMAGE)
+def explain(
+    gallery: Location,
+    image: str,
+    output: Annotated[str, Option(metavar="FILE", help="A .png file.")],
+    fpir: Fpir = DEFAULT_FPIR,
+    **options: Any,
+) -> None:
+    """Draw each stage of a search, to see where a capture goes wrong."""
+    from veinray.tables import check_output, staged
+
+    url = check_output(output, [image], (".png",))
+    explanation = veinray.Gallery(gallery, **options).explain(image, fpir=fpir)
+    with staged(url) as draft, open(draft, "wb") as file:
+        file.write(explanation.png())
+    print_identifications([explanation.identification])
+    _exit_if_rejected(image, explanation.identification.error)
+
+
+def _exit_if_rejected(image: str, cause: str | None) -> None:
+    if cause:
+        say(f"rejected: {image}: {cause}")
+        raise typer.Exit(REJECTED)
+
+
+@with_options("workers", "address", "device", "shards")
+def dedupe(
+    gallery: Location,
+    output: Output = None,
+    false_pairs: Annotated[float, Option(help="How many pairs may be reported by chance, on average.")] = FALSE_PAIRS,
+    **options: Any,
+) -> None:
+    """Find one person under two IDs, and samples filed under the wrong subject."""
+    from veinray.tables import check_output, write_table
+
+    if output:
+        check_output(output)
+    with veinray.Gallery(gallery, **options) as opened:
+        pairs = opened.dedupe(false_pairs=false_pairs)
+    if output:
+        write_table(output, pairs, Duplicate)
+    elif pairs:
+        rows = (
+            (p.subject_a, p.subject_b, f"{p.score:.1f}", p.path_a or p.sample_a, p.path_b or p.sample_b) for p in pairs
+        )
+        print_rows([("subject a", "subject b", "score", "sample a", "sample b"), *rows])
+    say(f"{counted(len(pairs), 'pair')} found")
+
+
+@with_options("weights", "address", "device", "shards")
+def serve(
+    gallery: Location,
+    host: Annotated[str, Option(help="Anything but loopback needs a TLS proxy in front.")] = "127.0.0.1",
+    port: Annotated[int, Option(min=0, max=65535, help="0 picks a free one.")] = 8000,
+    **options: Any,
+) -> None:
+    """Answer searches over HTTP, with a review page. Tokens come from VEINRAY_TOKEN and VEINRAY_ADMIN_TOKEN."""
+    from veinray.progress import silent
+    from veinray.service.guard import Tokens
+    from veinray.service.server import serve
+
+    if not host:
+        raise UsageError("the host is empty; 0.0.0.0 means every address")
+    given = os.environ.get("VEINRAY_TOKEN", "").strip()
+    tokens = Tokens(given or secrets.token_urlsafe(32), os.environ.get("VEINRAY_ADMIN_TOKEN", "").strip() or None)
+
+    def announce(url: str) -> None:
+        if not given:
+            say(f"Token, shown only now: {tokens.search}")
+        if not tokens.admin:
+            say("Enrolling and erasing are off; set VEINRAY_ADMIN_TOKEN to turn them on.")
+        say(f"Serving on {url}")
+
+    options["progress"] = silent
+    serve(veinray.Gallery(gallery, workers=0, **options), tokens, host, port, announce)

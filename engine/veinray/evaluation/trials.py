@@ -1,0 +1,124 @@
+"""Running one split: a scratch gallery made from templates in memory, searched as any other is."""
+
+import tempfile
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass
+from datetime import UTC, datetime
+
+import numpy as np
+
+from veinray.arrays import Array
+from veinray.cluster.compute import Compute
+from veinray.cluster.worker import batch_size
+from veinray.errors import InputError
+from veinray.gallery.context import Context
+from veinray.gallery.identification import answer
+from veinray.gallery.searcher import Searcher, View
+from veinray.gallery.tasks import Probe, probe_batch
+from veinray.gallery.upkeep import settle
+from veinray.inputs.capture import Capture
+from veinray.progress import silent
+from veinray.results import Identification
+from veinray.search.cache import owner_keys
+from veinray.search.cascade import OneShard
+from veinray.search.opening import ShardOpener, ShardPlan, read_encoder
+from veinray.settings import Settings
+from veinray.store.segments import MAX_ROWS, label_table, make_table, write_segment
+from veinray.store.snapshot import Snapshot, State
+from veinray.store.store import Store
+from veinray.threads import chunks, cores, ordered_map
+
+_MOST_PAIRS = 2_000_000  # of templates in a split; beyond that, impostors are sampled
+
+
+def extract_probes(context: Context, settings: Settings, captures: Sequence[Capture]) -> list[Probe]:
+    probes: list[Probe] = []
+    needed = [capture.path for capture in captures[:8] if capture.path]
+    with (
+        context.pool(settings, len(captures), needed) as pool,
+        context.progress("Extracting", len(captures)) as advance,
+    ):
+        for batch in pool.map(probe_batch, chunks(captures, batch_size(len(captures), pool, 32)), None, Probe.lost):
+            probes += batch
+            advance(len(batch))
+    return probes
+
+
+@dataclass(frozen=True)
+class Comparisons:
+    """One probe against whole subjects, by each one's best sample."""
+
+    subjects: list[str]
+    scores: Array
+    parts: Array
+    shortlisted: bool  # whether the probe's own subject came through the FAISS stage
+
+
+class ScratchGallery:
+    def __init__(self, context: Context, snapshot: Snapshot) -> None:
+        folder = context.store.folder
+        self.snapshot, self._searcher = snapshot, Searcher(context)
+        self._shard = ShardOpener().open(ShardPlan(folder.url, snapshot))
+        self.view = View.of(snapshot, read_encoder(folder, snapshot), OneShard(self._shard))
+        subjects = context.store.labels(snapshot)["subject"].unique().to_pylist()
+        self.subjects = dict(sorted(zip(owner_keys(subjects).tolist(), subjects, strict=True)))
+
+    def identify(
+        self, probes: Sequence[Probe], top: int, fpir: float, exhaustive: bool = False
+    ) -> list[Identification]:
+        batches = chunks(([probe] for probe in probes), 64)
+        return [
+            found
+            for batch in batches
+            for found in answer(self._searcher, self.snapshot.state, batch, top, fpir, exhaustive)
+        ]
+
+    def compare(self, probes: Sequence[Probe], mates: Sequence[str]) -> Iterator[Comparisons]:
+        """Each probe against its mate and everyone else, or a seeded sample of everyone else."""
+        cascade, keys = self.view.cascade, np.array(list(self.subjects), np.uint64)
+        share = min(1, _MOST_PAIRS / (len(probes) * self.snapshot.rows))
+
+        def run(place: int) -> Comparisons:
+            if (views := probes[place].views) is None:
+                return Comparisons([], np.empty(0), np.empty((0, 3)), False)
+            entries, mate = self.view.encoder.encode(views), owner_keys([mates[place]])
+            drawn = (
+                np.random.default_rng(place).choice(keys, max(2, round(share * len(keys))), replace=False)
+                if share < 1
+                else keys
+            )
+            rows = self._shard.rows_of(np.union1d(drawn, mate))
+            best = cascade.rank(np.concatenate([self._shard.compare(entry, rows) for entry in entries]))
+            listed = np.concatenate(self._shard.shortlist(entries, cascade.lengths(10)[0], None))
+            names = [self.subjects[owner] for owner in best["owner"].tolist()]
+            return Comparisons(
+                names, cascade.calibration.fuse(best["parts"]), best["parts"], mate[0] in listed["owner"]
+            )
+
+        return ordered_map(run, range(len(probes)), cores())
+
+
+@contextmanager
+def scratch_gallery(settings: Settings, samples: Sequence[tuple[Capture, Probe]]) -> Iterator[ScratchGallery]:
+    """It lives in a private temporary folder."""
+    rows = [(capture, probe, probe.views[0]) for capture, probe in samples if probe.views is not None]
+    if not rows:
+        raise InputError(
+            f"none of the gallery's images could be used; the first: {samples[0][1].name}: {samples[0][1].problem}"
+        )
+    with tempfile.TemporaryDirectory(prefix="veinray-") as path:
+        context, now = Context(Store(path), Compute(workers=0), silent), datetime.now(UTC)
+        store, segments = context.store, []
+        store.folder.create()
+        for chunk in chunks(rows, MAX_ROWS):
+            labels = label_table(
+                [(p.sample, c.subject, c.instance, c.session, c.path, p.quality, now) for c, p, _ in chunk]
+            )
+            segments.append(
+                write_segment(store.folder, make_table(labels, np.array([template for *_, template in chunk])))
+            )
+        base = Snapshot(-1, (), State(settings, ""))
+        yield ScratchGallery(
+            context, store.commit(base, settle(context, Snapshot(-1, tuple(segments), base.state)), "enroll")
+        )

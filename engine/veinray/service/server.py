@@ -1,0 +1,30 @@
+"""Running the service."""
+
+import socket
+from collections.abc import Callable
+
+import uvicorn
+
+from veinray import files
+from veinray.errors import VeinrayError
+from veinray.gallery.api import Gallery
+from veinray.inputs.capture import Capture
+from veinray.service.app import create_app
+from veinray.service.guard import Tokens
+from veinray.settings import Modality
+from veinray.synthesis.dataset import captures
+
+
+def serve(gallery: Gallery, tokens: Tokens, host: str, port: int, announce: Callable[[str], None]) -> None:
+    """Until SIGINT or SIGTERM, which let the requests in hand finish. `announce` is given the URL once it is warm."""
+    gallery.identify(Capture(captures(Modality(gallery.info().modality), 0, 0, 1)[0]))
+    try:
+        listener = socket.create_server((host, port), family=socket.AF_INET6 if ":" in host else socket.AF_INET)
+    except OSError as error:
+        raise VeinrayError(f"cannot listen on {host}, port {port}: {files.reason(error)}") from error
+    listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
+    config = uvicorn.Config(
+        create_app(gallery, tokens), log_level="warning", server_header=False, timeout_graceful_shutdown=60
+    )
+    announce(f"http://{f'[{host}]' if ':' in host else host}:{listener.getsockname()[1]}")
+    uvicorn.Server(config).run([listener])
