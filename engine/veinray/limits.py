@@ -2,7 +2,7 @@
 
 MAX_FILE_BYTES = 128 * 2**20
 MAX_PIXELS = 40_000_000
-MIN_SIDE = 32  # pixels: less cannot show a vein
+MIN_SIDE = 24  # pixels: less cannot show a vein
 MAX_LABEL_LENGTH = 256  # characters of a subject ID, an instance or a session
 MAX_TOP = 1000
 MAX_EVALUATED = 100_000  # images in one evaluation, which holds their templates in memory

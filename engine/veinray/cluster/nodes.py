@@ -1,6 +1,5 @@
 """Asking each node of the cluster about itself."""
 
-import socket
 from collections.abc import Callable, Sequence
 from typing import Any
 
@@ -56,8 +55,8 @@ def require_visible(urls: Sequence[str]) -> None:
 
 
 def placement() -> tuple[str, list[str]]:
-    """This actor's host and the GPUs that Ray gave it."""
-    return socket.gethostname(), [str(gpu) for gpu in ray.get_gpu_ids()]
+    """This actor's node and the GPUs that Ray gave it."""
+    return ray.get_runtime_context().get_node_id(), [str(gpu) for gpu in ray.get_gpu_ids()]
 
 
 def assigned_device() -> str:

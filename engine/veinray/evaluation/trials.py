@@ -7,6 +7,7 @@ from dataclasses import dataclass
 from datetime import UTC, datetime
 
 import numpy as np
+import pyarrow as pa
 
 from veinray.arrays import Array
 from veinray.cluster.compute import Compute
@@ -99,25 +100,26 @@ class ScratchGallery:
         return ordered_map(run, range(len(probes)), cores())
 
 
+def sample_table(samples: Sequence[tuple[Capture, Probe]]) -> pa.Table:
+    """The rows that enrolling these would write. Rejected ones have none."""
+    usable, now = [(c, p, p.views[0]) for c, p in samples if p.views is not None], datetime.now(UTC)
+    labels = label_table([(p.sample, c.subject, c.instance, c.session, c.path, p.quality, now) for c, p, _ in usable])
+    return make_table(labels, np.array([template for *_, template in usable]))
+
+
 @contextmanager
 def scratch_gallery(settings: Settings, samples: Sequence[tuple[Capture, Probe]]) -> Iterator[ScratchGallery]:
     """It lives in a private temporary folder."""
-    rows = [(capture, probe, probe.views[0]) for capture, probe in samples if probe.views is not None]
+    rows = [(capture, probe) for capture, probe in samples if probe.views is not None]
     if not rows:
         raise InputError(
             f"none of the gallery's images could be used; the first: {samples[0][1].name}: {samples[0][1].problem}"
         )
     with tempfile.TemporaryDirectory(prefix="veinray-") as path:
-        context, now = Context(Store(path), Compute(workers=0), silent), datetime.now(UTC)
-        store, segments = context.store, []
+        store = Store(path)
+        context = Context(store, Compute(workers=0), silent)
         store.folder.create()
-        for chunk in chunks(rows, MAX_ROWS):
-            labels = label_table(
-                [(p.sample, c.subject, c.instance, c.session, c.path, p.quality, now) for c, p, _ in chunk]
-            )
-            segments.append(
-                write_segment(store.folder, make_table(labels, np.array([template for *_, template in chunk])))
-            )
+        segments = [write_segment(store.folder, sample_table(chunk)) for chunk in chunks(rows, MAX_ROWS)]
         base = Snapshot(-1, (), State(settings, ""))
         yield ScratchGallery(
             context, store.commit(base, settle(context, Snapshot(-1, tuple(segments), base.state)), "enroll")

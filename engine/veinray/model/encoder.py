@@ -35,8 +35,9 @@ def entry_type(settings: Settings) -> np.dtype:
 class Encoder:
     settings: Settings
     codebook: Array
-    mean: Array  # this and the next two are empty in a profile that does without them
+    mean: Array  # this and the next three are empty in a profile that does without them
     projection: Array
+    rotation: Array
     mean_ridges: Array
 
     @staticmethod
@@ -44,14 +45,14 @@ class Encoder:
         """`subjects` and `classes` number each template's subject, and its subject and instance."""
         nothing = np.zeros(0, np.float32)
         codebook = fit_codebook(templates["histograms"], settings.superpixels)
-        return Encoder(settings, codebook, nothing, nothing, nothing).refitted(templates, subjects, classes)
+        return Encoder(settings, codebook, nothing, nothing, nothing, nothing).refitted(templates, subjects, classes)
 
     def refitted(self, templates: Array, subjects: Array, classes: Array) -> "Encoder":
         """With the parts that can remember a subject fitted anew. The codebook is too coarse to."""
         encoder = self
         if self.settings.descriptor.whitened:
-            mean, projection = fit_whitening(templates["descriptor"], classes)
-            encoder = replace(encoder, mean=mean, projection=projection)
+            mean, projection, rotation = fit_whitening(templates["descriptor"], classes)
+            encoder = replace(encoder, mean=mean, projection=projection, rotation=rotation)
         if self.settings.ridges:
             encoder = replace(encoder, mean_ridges=_mean_map(templates["ridges"], subjects))
         return encoder
@@ -64,7 +65,9 @@ class Encoder:
 
     def _encode(self, templates: Array, entries: Array) -> None:
         if self.settings.descriptor.whitened:
-            whitened = (unit_rows(templates["descriptor"].astype(np.float32)) - self.mean) @ self.projection
+            whitened = (
+                (unit_rows(templates["descriptor"].astype(np.float32)) - self.mean) @ self.projection @ self.rotation
+            )
             entries["vector"] = np.rint(unit_rows(whitened) * (VECTOR_DEVIATION * DIMENSIONS**0.5)).clip(-127, 127)
         else:
             entries["vector"] = templates["descriptor"]

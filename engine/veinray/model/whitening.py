@@ -9,18 +9,19 @@ _FLOOR = 0.2  # of the mean eigenvalue, added to each so that noise is not blown
 _WITHIN_FLOOR = 0.5  # likewise for the variation among one instance's samples
 
 
-def fit_whitening(descriptors: Array, classes: Array) -> tuple[Array, Array]:
-    """The mean and the (7168, 384) projection: PCA whitening, then whitening of the variation within classes.
+def fit_whitening(descriptors: Array, classes: Array) -> tuple[Array, Array, Array]:
+    """The mean, the (7168, k) projection and the (k, 384) rotation. A few samples span few dimensions, so k is small.
 
-    A last random rotation spreads the variance evenly, so that one fixed quantiser suits every coordinate.
+    The projection is PCA whitening, then whitening of the variation within classes.
+    The random rotation spreads the variance evenly, so that one fixed quantiser suits every coordinate.
     """
     centred = unit_rows(descriptors.astype(np.float32))
     mean = centred.mean(0)
     centred -= mean
     random = np.random.default_rng(0)
     axes, variances = _principal_axes(centred, random)
-    if not len(variances):  # one image has no variation: any projection keeps its cosines
-        return mean * 0, random.standard_normal((len(mean), DIMENSIONS), np.float32)
+    if not len(variances):  # one image has no variation
+        return mean, axes, np.zeros((0, DIMENSIONS), np.float32)
     projection = axes / np.sqrt(variances + _FLOOR * variances.mean())
 
     projected = centred @ projection
@@ -32,7 +33,7 @@ def fit_whitening(descriptors: Array, classes: Array) -> tuple[Array, Array]:
         spread, directions = np.linalg.eigh(residual.T @ residual)
         projection = projection @ (directions / np.sqrt(spread + _WITHIN_FLOOR * spread.mean() + 1e-6))
     rotation = np.linalg.qr(random.standard_normal((DIMENSIONS, projection.shape[1]), np.float32))[0]
-    return mean, (projection @ rotation.T).astype(np.float32)
+    return mean, projection.astype(np.float32, order="C"), rotation.T.copy()
 
 
 def _principal_axes(centred: Array, random: np.random.Generator) -> tuple[Array, Array]:

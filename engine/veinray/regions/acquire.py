@@ -6,7 +6,7 @@ from veinray.regions.cropped import cropped_region
 from veinray.regions.dorsal import dorsal_region
 from veinray.regions.finger import finger_region
 from veinray.regions.palm import palm_region
-from veinray.regions.quality import assess
+from veinray.regions.quality import assess, require_a_picture
 from veinray.regions.region import Region, shrink
 from veinray.settings import Modality, Settings
 
@@ -22,10 +22,7 @@ def find_region(capture: Grey, settings: Settings) -> Region:
     if (factor := max(capture.shape) // (5 * side)) > 1:  # averaging by a whole factor is many times quicker
         height, width = (length // factor * factor for length in capture.shape)
         capture = shrink(capture[:height, :width], max(height, width) // factor)
-    if capture.min() >= 250:
-        raise ImageError("saturated: the whole image is white")
-    if int(capture.max()) - int(capture.min()) < 4:
-        raise ImageError("blank: the whole image is one grey")
+    require_a_picture(capture)
     if settings.cropped:
         return cropped_region(capture, side, lay_across=settings.modality == Modality.FINGER)
     return _FINDERS[settings.modality](capture, side)

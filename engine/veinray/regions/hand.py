@@ -11,6 +11,7 @@ from veinray.regions.region import Region, resample, shrink
 
 _LONG_SIDE = 192  # enough to keep the gaps between spread fingers open
 _MIN_RADIUS = 0.06  # of the long side: a smaller hand has no veins left to see
+_WALL = 2.0  # times as bright as the skin
 _MIN_CONTRAST = 1.3  # skin against background
 
 
@@ -42,7 +43,8 @@ def find_hand(capture: Grey) -> Hand:
     contour = max(contours, key=lambda c: cv2.contourArea(c) ** 2 / len(c))
     mask = cv2.drawContours(np.zeros_like(mask), [contour], -1, 1, cv2.FILLED)
     depth = distance_inside(mask)
-    if depth.max() < _MIN_RADIUS * max(mask.shape) or mask.mean() > 0.95:
+    framed = mask[[0, -1]].sum() + mask[:, [0, -1]].sum()  # uneven light has no outline of its own
+    if depth.max() < _MIN_RADIUS * max(mask.shape) or framed > 0.65 * len(contour):
         raise ImageError("no hand found (for ready regions, enrol with --cropped)")
     return Hand(image, mask, contour[:, 0].astype(np.float32), depth)
 
@@ -55,8 +57,13 @@ def distance_inside(mask: Grey) -> Array:
 def _foreground(image: Grey) -> Grey:
     height, width = image.shape
     middle = image[height // 4 : height - height // 4, width // 4 : width - width // 4]
-    # A wall brighter than any skin must not take the threshold with it.
-    capped = np.minimum(image, np.uint8(np.percentile(middle, 95)))
+    # What is far brighter than anything as thick as a hand is a lit wall, and must not take the threshold with it.
+    thick = cv2.erode(
+        cv2.blur(image, (7, 7)), np.ones(2 * [min(height, width) // 8 + 1], np.uint8), borderValue=0
+    ).max()
+    walls = cv2.dilate((image > _WALL * thick).astype(np.uint8), np.ones((5, 5), np.uint8))
+    image = np.where(walls, image.min(), image)
+    capped = np.minimum(image, np.uint8(1.2 * min(thick, 212)))
     _, bright = cv2.threshold(capped, 0, 1, cv2.THRESH_OTSU)
     if not 0 < bright.mean() < 1:
         raise ImageError("no hand found")
@@ -67,4 +74,4 @@ def _foreground(image: Grey) -> Grey:
     if rim.mean() > 0.6 and (middle > (high + low) / 2).mean() < 0.5:  # a hand against a light
         return 1 - bright
     # Skin darkens as it curves away, so the outline lies nearer to the background's level than to the skin's.
-    return (image > low + 0.35 * (high - low)).astype(np.uint8)
+    return (image > low + 0.3 * (high - low)).astype(np.uint8)

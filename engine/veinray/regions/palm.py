@@ -17,7 +17,7 @@ _VALLEYS_TO_WIDTH = 0.6  # that distance, as a share of the palm's width
 
 def palm_region(capture: Grey, side: int) -> Region:
     hand = find_hand(capture)
-    found = _valley_pose(hand)
+    found = _valley_pose(hand, 0.3) or _valley_pose(hand, 0.12)  # the frame may have cut the fingers short
     if found is None:  # closed fingers leave only the outline to go by
         centre, forward, width = hand_pose(hand)
         return hand.region(capture, centre, forward, _EXTENT * _VALLEYS_TO_WIDTH * width, side)
@@ -25,11 +25,14 @@ def palm_region(capture: Grey, side: int) -> Region:
     return hand.region(capture, between - _BELOW_VALLEYS * span * forward, forward, _EXTENT * span, side)
 
 
-def _valley_pose(hand: Hand) -> tuple[Array, Array, float] | None:
-    """Pick the three valleys that lie evenly in a row and open the same way, which the thumb's does not."""
+def _valley_pose(hand: Hand, depth: float) -> tuple[Array, Array, float] | None:
+    """Pick the three valleys that lie evenly in a row and open the same way, which the thumb's does not.
+
+    `depth` is how deep a valley is expected to be, in radii of the palm.
+    """
     radius = float(hand.depth.max())
     best, least = None, 1.5
-    for trio in combinations(_valleys(hand.contour, radius), 3):
+    for trio in combinations(_valleys(hand.contour, max(3, round(depth * radius))), 3):
         for middle in range(3):
             (a, open_a), (b, open_b), (c, open_c) = trio[middle - 1], trio[middle], trio[(middle + 1) % 3]
             span = float(np.hypot(*(c - a)))
@@ -44,15 +47,14 @@ def _valley_pose(hand: Hand) -> tuple[Array, Array, float] | None:
     return best
 
 
-def _valleys(contour: Array, radius: float) -> list[tuple[Array, Array]]:
+def _valleys(contour: Array, arm: int) -> list[tuple[Array, Array]]:
     """The sharpest inward turns of the outline: for each, its floor and the direction in which it opens."""
-    arm = max(3, round(0.3 * radius))
     before, after = np.roll(contour, arm, 0) - contour, np.roll(contour, -arm, 0) - contour
     lengths = np.hypot(*before.T) * np.hypot(*after.T) + 1e-6
     inward = before[:, 0] * after[:, 1] - before[:, 1] * after[:, 0] < 0  # outer contours run anticlockwise
     sharpness = np.where(inward, (before * after).sum(1) / lengths, -1)
     valleys: list[tuple[Array, Array]] = []
-    while len(valleys) < 8 and sharpness.max() > -0.2:
+    while len(valleys) < 10 and sharpness.max() > -0.45:
         peak = int(sharpness.argmax())
         near = np.arange(peak - arm, peak + arm + 1) % len(contour)
         opening = before[peak] + after[peak]

@@ -3,11 +3,23 @@
 import cv2
 import numpy as np
 
+from veinray.arrays import Grey
 from veinray.errors import ImageError
 from veinray.regions.region import Region, square
 
 _SIDE = 128
 MIN_QUALITY = 0.1  # each measure is scaled so that its limit falls here
+
+
+def require_a_picture(capture: Grey) -> None:
+    """Refuse what is plainly empty. Noise is judged here too: enlarged, it would look like veins."""
+    if capture.min() >= 250:
+        raise ImageError("saturated: the whole image is white")
+    if int(capture.max()) - int(capture.min()) < 4:
+        raise ImageError("blank: the whole image is one grey")
+    step = cv2.norm(capture[:, 1:], capture[:, :-1]) / (2 * capture.size) ** 0.5
+    if step > 0.8 * cv2.meanStdDev(capture)[1].item():
+        raise ImageError("noisy: neighbouring pixels have nothing in common")
 
 
 def assess(region: Region) -> float:

@@ -36,7 +36,7 @@ def build_cache(labels: pa.Table, entries: Array) -> bytes:
     parts = [_HEADER.pack(_MAGIC, zlib.crc32(eager), len(named), len(codes)), eager]
     for stage in entries.dtype.names or ():
         for row in np.ascontiguousarray(entries[stage]).view(np.uint8).reshape(len(entries), -1):
-            parts += [row.data, zlib.crc32(row).to_bytes(4, "little")]
+            parts += [row.data, zlib.crc32(row.data).to_bytes(4, "little")]
     return b"".join(parts)
 
 

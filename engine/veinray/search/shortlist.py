@@ -37,11 +37,11 @@ def pack_codes(vectors: Array) -> bytes:
     """Whitened vectors' codes as fast scan wants them, in whole blocks, so that segments' can be joined."""
     if vectors.dtype != np.int8:
         return b""
-    levels = sum((vectors >= edge).view(np.uint8) for edge in _EDGES)
+    levels = _EDGES.searchsorted(np.arange(256, dtype=np.uint8).view(np.int8), "right").astype(np.uint8)[
+        vectors.view(np.uint8)
+    ]
     plain = _quantiser()
-    plain.add_sa_codes(
-        np.bitwise_or.reduce(np.reshape(levels, (len(vectors), -1, 4)) << np.uint8([0, 2, 4, 6]), axis=2)
-    )  # type: ignore[arg-type]
+    plain.add_sa_codes(levels[:, ::4] | levels[:, 1::4] << 2 | levels[:, 2::4] << 4 | levels[:, 3::4] << 6)
     packed = faiss.IndexPQFastScan(plain, _BLOCK)
     return faiss.AlignedTable_to_array(packed.codes).tobytes()
 

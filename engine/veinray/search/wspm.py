@@ -44,7 +44,8 @@ def spm(probe: Array, candidates: Array, settings: SuperpixelSettings, device: "
 def _layout(levels: int, words: int) -> tuple[Array, Grey]:
     """Where each stored cell's histogram starts at each level, and equation 5's weight of each bin, times 2^L."""
     row, column = np.divmod(np.arange(256), 16)
-    starts, weights = [], []
+    starts = []
+    weights: list[int] = []
     for level in range(levels + 1):
         cell = (row >> 4 - level << level) + (column >> 4 - level)
         starts.append(len(weights) + cell * words)

@@ -12,7 +12,7 @@ from veinray.inputs.capture import Capture
 from veinray.service.app import create_app
 from veinray.service.guard import Tokens
 from veinray.settings import Modality
-from veinray.synthesis.dataset import captures
+from veinray.synthesis.capturing import captures
 
 
 def serve(gallery: Gallery, tokens: Tokens, host: str, port: int, announce: Callable[[str], None]) -> None:

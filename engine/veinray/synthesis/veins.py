@@ -32,7 +32,8 @@ def draw_veins(random: np.random.Generator, shape: tuple[int, int], trunks: int,
                 turn = random.choice([-1, 1]) * random.uniform(0.6, 1.6)
                 growing.append(
                     (
-                        *points[at],
+                        points[at, 0],
+                        points[at, 1],
                         headings[at] + turn,
                         girth * random.uniform(0.5, 0.8),
                         length * random.uniform(0.2, 0.5),

@@ -41,7 +41,7 @@ def contrast_weights(images: Grey) -> Array:
         total = squares = 0
         for y in range(row * patch, (row + 1) * patch):
             for x in range(column * patch, (column + 1) * patch):
-                value = np.int64(images[image, y, x])
+                value = np.int64(images[image, y, x]).item()
                 histogram[value] += 1
                 total += value
                 squares += value * value

@@ -25,7 +25,7 @@ def superpixel_features(pixels: Grey, settings: SuperpixelSettings) -> tuple[Gre
 
 
 @kernel
-def summarise(image: Grey, bins: Grey, labels: Array, count: int, bin_count: int) -> tuple[Grey, Grey, Array]:
+def summarise(image: Grey, bins: Array, labels: Array, count: int, bin_count: int) -> tuple[Grey, Grey, Array]:
     """The paper leaves the distribution feature at "the intensity variance of neighboring superpixels".
 
     Here it is the variance of the mean intensities (0 to 1) of a superpixel and those that touch it, averaged

@@ -83,7 +83,7 @@ def load_weights(blocks: int = 5, path: PathLike | None = None) -> Weights:
 def export_weights(target: PathLike, half: bool = False, source: PathLike | None = None) -> None:
     """Write only the convolutions: 59 MB, or 29 MB in float16, which counts as other weights."""
     kind = np.float16 if half else np.float32
-    tensors = {}
+    tensors: dict[str, Array] = {}
     for layer in load_weights(path=source).layers:
         tensors |= {f"{layer.name}.weight": layer.weight.astype(kind), f"{layer.name}.bias": layer.bias.astype(kind)}
     try:

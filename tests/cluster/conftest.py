@@ -1,0 +1,101 @@
+"""Ray runs only in child processes, with the variables that keep it on loopback."""
+
+import json
+import os
+import shutil
+import subprocess
+import sys
+import tempfile
+from contextlib import contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+
+import psutil
+import pytest
+
+from tests.support import ROOT, free_port
+from veinray.cluster.connection import private_environment
+from veinray.templates.weights import locate_weights
+
+
+@dataclass
+class Cluster:
+    process: subprocess.Popen
+    environment: dict
+    dashboard: str
+    address: str = ""
+
+    def reply(self):
+        return json.loads(next(line for line in self.process.stdout if line.startswith("{")))
+
+    def tell(self, order):
+        print(order, file=self.process.stdin, flush=True)
+        self.reply()
+
+    def actors(self, title):
+        """The cluster's processes whose titles start so. Ray shows there what an actor is running."""
+        found = []
+        for child in psutil.Process(self.process.pid).children(recursive=True):
+            try:
+                found += [child] if " ".join(child.cmdline()).startswith(f"ray::{title}") else []
+            except psutil.Error:
+                continue
+        return found
+
+    def start(self, *command, **options):
+        """A driver. It has the weights; the nodes have neither them nor a network."""
+        environment = self.environment | {"VEINRAY_WEIGHTS": locate_weights(), "RAY_ADDRESS": self.address}
+        return subprocess.Popen(
+            list(map(str, command)),
+            env=environment,
+            cwd=ROOT,
+            text=True,
+            stdout=subprocess.PIPE,
+            stderr=subprocess.STDOUT,
+            **options,
+        )
+
+    def run(self, *command):
+        with self.start(*command) as process:
+            output = process.communicate(timeout=300)[0]
+        return process.returncode, output
+
+
+@contextmanager
+def private_ray():
+    home = Path(tempfile.mkdtemp(dir="/tmp", prefix="t"))
+    paths = {
+        "PATH": f"{Path(sys.executable).parent}:{os.environ['PATH']}",
+        "PYTHONPATH": str(ROOT),
+        "RAY_TMPDIR": str(home),
+    }
+    try:
+        yield os.environ | private_environment(home) | paths | {"HF_HUB_OFFLINE": "1", "HF_HOME": str(home)}
+    finally:
+        shutil.rmtree(home, ignore_errors=True)
+
+
+@contextmanager
+def start_cluster(gpus, port):
+    command = [sys.executable, "-m", "tests.cluster.nodes", str(gpus), str(port)]
+    with (
+        private_ray() as environment,
+        subprocess.Popen(command, env=environment, text=True, stdin=subprocess.PIPE, stdout=subprocess.PIPE) as process,
+    ):
+        cluster = Cluster(process, environment, f"http://127.0.0.1:{port}")
+        cluster.address = cluster.reply()["address"]
+        yield cluster
+
+
+@pytest.fixture(scope="module")
+def cluster():
+    """A head with no CPUs, and two workers with one each."""
+    with start_cluster(0, free_port()) as started:
+        yield started
+
+
+@pytest.fixture(scope="module")
+def gpu_cluster():
+    """The same, with two made-up GPUs on each worker."""
+    with start_cluster(2, 0) as started:
+        yield started

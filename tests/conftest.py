@@ -1,0 +1,47 @@
+import shutil
+
+import pytest
+from hypothesis import HealthCheck, settings
+
+from tests.support import hands, write_set
+from veinray import Gallery
+from veinray.templates.weights import load_weights
+
+settings.register_profile(
+    "seeded", derandomize=True, deadline=None, max_examples=40, database=None, suppress_health_check=list(HealthCheck)
+)
+settings.load_profile("seeded")
+
+
+@pytest.fixture(scope="session")
+def weights():
+    return load_weights()
+
+
+@pytest.fixture(scope="session")
+def dataset(tmp_path_factory):
+    """A folder with enroll.csv (12 hands, 2 samples each) and probes.csv (one more of each, then 3 strangers)."""
+    folder = tmp_path_factory.mktemp("dataset")
+    write_set(folder / "enroll.csv", hands(range(12), (0, 1)))
+    write_set(folder / "probes.csv", hands(range(15), (2,)))
+    return folder
+
+
+@pytest.fixture(scope="session")
+def original(dataset, tmp_path_factory):
+    """The dataset, enrolled. Tests must not change it."""
+    path = tmp_path_factory.mktemp("original") / "gallery"
+    Gallery(path).enroll(dataset / "enroll.csv", modality="dorsal")
+    return path
+
+
+@pytest.fixture
+def path(original, tmp_path):
+    """A copy of that gallery."""
+    return shutil.copytree(original, tmp_path / "gallery")
+
+
+@pytest.fixture
+def gallery(path):
+    with Gallery(path) as opened:
+        yield opened
