@@ -44,9 +44,16 @@ def test_a_killed_driver_leaves_no_actor_and_the_same_command_finishes(tmp_path)
     with subprocess.Popen([sys.executable, "-c", script, *command]) as driver:
         wait_until(lambda: list(path.glob("_delta_log/*.json")))
         family = psutil.Process(driver.pid).children(recursive=True)
+        agents = [child for child in family if "Agent" in " ".join(child.cmdline())]  # Ray ends them a minute later
         assert any("ray::WorkerActor" in " ".join(child.cmdline()) for child in family)
         driver.kill()
-    wait_until(lambda: not any(child.is_running() and child.status() != psutil.STATUS_ZOMBIE for child in family))
+
+    def alive(processes):
+        return [process for process in processes if process.is_running() and process.status() != psutil.STATUS_ZOMBIE]
+
+    wait_until(lambda: not alive(set(family) - set(agents)), 20)
+    for agent in alive(agents):
+        agent.kill()
     remove_leftovers()
     assert not list(Path("/tmp").glob(f"vnry-{driver.pid}-*"))
     committed = Gallery(path).info().templates

@@ -171,6 +171,6 @@ def test_files_are_the_owners_alone_unless_a_group_is_named(tmp_path, shared):
 
 
 def test_any_delta_reader_sees_the_rows_and_they_are_small(original):
-    table = DeltaTable(original).to_pyarrow_table()
+    table = DeltaTable(original).to_pyarrow_dataset().to_table()
     assert set(table["subject"].to_pylist()) == set(map(name, range(12))) and table["descriptor"].type == pa.binary()
     assert Gallery(original).info().parquet_bytes / len(table) < 24_000

@@ -27,7 +27,7 @@ from veinray.threads import chunks
 
 BATCH = 64
 _COMMIT_EVERY = 3.0  # seconds of work that a crash may cost
-_COMMIT_SHARE = 0.1  # of the time at most: commits get dearer as a gallery grows
+_COMMIT_AT_LEAST_EVERY = 10.0  # commits get dearer as a gallery grows, and are spaced out up to this
 
 
 @dataclass(frozen=True)
@@ -65,7 +65,7 @@ def enroll(context: Context, captures: Captures, request: Request) -> Enrolment:
             if (now := time.monotonic()) >= due and done < captures.count:
                 _commit(context, first, pending, request, report, "midway")
                 pending, spent = [], time.monotonic() - now
-                due = time.monotonic() + min(max(_COMMIT_EVERY, spent / _COMMIT_SHARE), 10 * _COMMIT_EVERY)
+                due = time.monotonic() + min(_COMMIT_EVERY * (1 + spent), _COMMIT_AT_LEAST_EVERY)
         _commit(context, first, pending, request, report, "end")
     return report
 

@@ -40,12 +40,16 @@ def _principal_axes(centred: Array, random: np.random.Generator) -> tuple[Array,
     """Exact for few rows; for many, within a subspace found by power iteration (Halko et al., 2011)."""
     sketch = centred
     if len(centred) > 2 * DIMENSIONS:
-        basis = random.standard_normal((len(centred), DIMENSIONS + 64), np.float32)
+        sketch = random.standard_normal((DIMENSIONS + 64, len(centred)), np.float32) @ centred
         for _ in range(2):
-            basis = np.linalg.qr(centred @ (centred.T @ basis))[0]
-        sketch = basis.T @ centred
-    variances, vectors = np.linalg.eigh((sketch @ sketch.T).astype(np.float64))
-    keep = np.flatnonzero(variances > max(1e-6 * variances[-1], 1e-9))[::-1][:DIMENSIONS]
-    return sketch.T @ (vectors[:, keep] / np.sqrt(variances[keep])).astype(np.float32), variances[keep].astype(
-        np.float32
-    )
+            sketch = _row_space(sketch @ centred.T)[0].T @ centred
+    axes, variances = _row_space(sketch)
+    count = min(DIMENSIONS, int((variances > 1e-5 * variances[:1]).sum()))  # below that is rounding error
+    return axes[:, :count], variances[:count]
+
+
+def _row_space(rows: Array) -> tuple[Array, Array]:
+    """The right singular vectors, as columns, and the squared singular values, largest first."""
+    squares, vectors = np.linalg.eigh((rows @ rows.T).astype(np.float64))
+    keep = np.flatnonzero(squares > max(1e-7 * squares[-1], 1e-9))[::-1]
+    return rows.T @ (vectors[:, keep] / np.sqrt(squares[keep])).astype(np.float32), squares[keep].astype(np.float32)

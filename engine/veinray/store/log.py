@@ -102,7 +102,7 @@ class Log:
         return entry.mtime_ns, entry.size
 
     def _record(self, version: int) -> dict[str, Any]:
-        actions = map(json.loads, self._folder.read(_entry(version)).splitlines())
+        actions = [json.loads(line) for line in self._folder.read(_entry(version)).splitlines()]
         commit: dict[str, Any] = next((action["commitInfo"] for action in actions if "commitInfo" in action), {})
         if "veinray" not in commit:
             raise self._folder.damage(_entry(version), "was not written by veinray")
