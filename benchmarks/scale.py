@@ -63,9 +63,6 @@ class Measured:
         found = search(probes)
         self.one = float(np.median([seconds(lambda probe=probe: search([probe])) for probe in probes[::3]]))
         self.batch = seconds(lambda: search((probes * 2)[:1000])) / 1000
-        self.accepted = np.mean(
-            [record.subject == capture.subject for record, (capture, _) in zip(found, mated, strict=True)]
-        )
         # Exhaustive search can only gain where the cascade was wrong, so only those are searched again.
         missed = [
             sample
@@ -162,7 +159,6 @@ def run(data, plot_file=None):
             "Each of a batch",
             "Rank-1",
             "Lost to the shortlist",
-            "Accepted",
             "`index --refit`",
         ]
         cells = (
@@ -172,7 +168,6 @@ def run(data, plot_file=None):
                 duration(m.batch),
                 f"{m.rank1:.2f}",
                 f"{m.lost:.2f}",
-                f"{m.accepted:.1%}",
                 f"{duration(i.seconds)}, {i.gigabytes:.1f} GB",
             )
             for size, m, i in zip(SIZES, measured.values(), indexing.values(), strict=True)

@@ -1,5 +1,6 @@
 """The `veinray` command."""
 
+import io
 import signal
 import sys
 from collections.abc import Sequence
@@ -51,4 +52,6 @@ def run(arguments: Sequence[str] | None = None) -> None:
 
 def main(arguments: Sequence[str] | None = None) -> None:
     signal.signal(signal.SIGTERM, lambda number, _: sys.exit(128 + number))  # so that leases and Ray are let go
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="backslashreplace")
     run(arguments)

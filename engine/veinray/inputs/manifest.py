@@ -74,7 +74,7 @@ def _csv_rows(url: str, wanted: list[str]) -> _Rows:
                 if not "".join(cells).strip() or cells == header:
                     continue
                 if line > first and _swallows_rows(cells, columns, delimiter, len(header)):
-                    raise InputError(f"{url}, line {first}: a quotation mark is not closed")
+                    raise InputError(f"{url}, line {first}: a quotation mark is left open, or a label spans lines")
                 row = {
                     name: spreadsheet.restore(cells[at].strip()) or None if at < len(cells) else None
                     for name, at in columns.items()

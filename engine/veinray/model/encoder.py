@@ -1,6 +1,7 @@
 """What is fitted on a gallery, and how it turns templates into the compact entries that are searched."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, fields, replace
+from functools import cached_property
 
 import cv2
 import numpy as np
@@ -9,11 +10,13 @@ import safetensors.numpy
 from veinray.arrays import Array, Grey, unit_rows
 from veinray.model.codebook import assign_words, fit_codebook
 from veinray.model.whitening import DIMENSIONS, fit_whitening
-from veinray.settings import Settings
+from veinray.products import FixedMatrix
+from veinray.settings import Modality, Settings
 from veinray.templates.layout import template_type
 from veinray.templates.ridges import CELLS
 
 VECTOR_DEVIATION = 32  # of a whitened vector's 8-bit coordinates, which then clip at four deviations
+_CHUNK = 96  # templates encoded at once
 _RIDGE_SURROUND = 2.5  # cells: a ridge counts by how far it stands out from those around it
 _MEAN_MAP_PRIOR = 4  # subjects' worth of an empty map, so that a few subjects' own veins are not subtracted
 
@@ -57,17 +60,21 @@ class Encoder:
             encoder = replace(encoder, mean_ridges=_mean_map(templates["ridges"], subjects))
         return encoder
 
+    @cached_property
+    def _matrices(self) -> tuple[FixedMatrix, FixedMatrix]:
+        return FixedMatrix(self.projection), FixedMatrix(self.rotation)
+
     def encode(self, templates: Array) -> Array:
         entries = np.zeros(len(templates), entry_type(self.settings))
-        for start in range(0, len(templates), 256):
-            self._encode(templates[start : start + 256], entries[start : start + 256])
+        for start in range(0, len(templates), _CHUNK):
+            self._encode(templates[start : start + _CHUNK], entries[start : start + _CHUNK])
         return entries
 
     def _encode(self, templates: Array, entries: Array) -> None:
         if self.settings.descriptor.whitened:
-            whitened = (
-                (unit_rows(templates["descriptor"].astype(np.float32)) - self.mean) @ self.projection @ self.rotation
-            )
+            whitened = unit_rows(templates["descriptor"].astype(np.float32)) - self.mean
+            for matrix in self._matrices:
+                whitened = matrix.apply(whitened)
             entries["vector"] = np.rint(unit_rows(whitened) * (VECTOR_DEVIATION * DIMENSIONS**0.5)).clip(-127, 127)
         else:
             entries["vector"] = templates["descriptor"]
@@ -79,11 +86,13 @@ class Encoder:
             for entry, ridges in zip(entries["ridges"], templates["ridges"], strict=True):
                 skin = (ridges > 0).astype(np.float32)
                 unusual = (ridges - self.mean_ridges) * skin
+                if self.settings.modality == Modality.FINGER:  # joints cross the whole finger, and everybody has them
+                    unusual -= unusual.mean(0)
                 unusual -= cv2.GaussianBlur(unusual, (13, 13), _RIDGE_SURROUND)
                 entry[:] = np.rint(unusual * skin / 2).clip(-127, 127)
 
     def to_bytes(self) -> bytes:
-        return safetensors.numpy.save({name: part for name, part in vars(self).items() if name != "settings"})
+        return safetensors.numpy.save({field.name: getattr(self, field.name) for field in fields(self)[1:]})
 
     @staticmethod
     def from_bytes(data: bytes, settings: Settings) -> "Encoder":

@@ -21,8 +21,8 @@ class Prior:
 # little on the back of a hand, whose outline they mostly see; descriptors confuse one person's fingers.
 _DEFAULT = {
     Modality.DORSAL: Prior((0.6, 0.05, 1), (1, 0.1), (0, 0.3, 0.25), (0.3, 0.06, 0.045), 3.8, 0.45),
-    Modality.PALM: Prior((0.5, 0.15, 1), (1, 0.4), (0, 0.22, 0.18), (0.3, 0.03, 0.027), 3.8, 0.45),
-    Modality.FINGER: Prior((0.3, 0.1, 1), (1, 0.3), (0, 0.25, 0.24), (0.3, 0.04, 0.042), 3.8, 0.45),
+    Modality.PALM: Prior((0.5, 0.15, 1), (1, 0.4), (0, 0.22, 0.19), (0.3, 0.03, 0.034), 3.8, 0.45),
+    Modality.FINGER: Prior((0.3, 0.1, 1), (1, 0.3), (0, 0.25, 0.22), (0.3, 0.04, 0.045), 3.8, 0.45),
 }
 # WSPM alone decides, and it varies so much among sensors that a tiny gallery must ask for a very high score.
 _PAPER = Prior((0, 1, 0), (1, 0), (0, 0.5, 0), (0.1, 0.06, 1), 3.8, 0.45)

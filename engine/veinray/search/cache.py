@@ -14,12 +14,12 @@ import pyarrow as pa
 
 from veinray.arrays import Array
 from veinray.errors import CacheError
+from veinray.search.rows import gather, seal
 from veinray.search.shortlist import pack_codes
 
 _HEADER = struct.Struct("<4sIQQ")  # magic, checksum, and the lengths of the labels and the codes
 _MAGIC = b"vrc1"  # change it with the layout, and old caches are rebuilt
 _LABELS = ["subject", "instance", "sample"]
-_INTACT = zlib.crc32(zlib.crc32(b"").to_bytes(4, "little"))  # what any bytes followed by their CRC give
 
 
 def owner_keys(subjects: Iterable[str]) -> Array:
@@ -35,23 +35,22 @@ def build_cache(labels: pa.Table, entries: Array) -> bytes:
     eager = named + owner_keys(labels["subject"].to_pylist()).tobytes() + codes
     parts = [_HEADER.pack(_MAGIC, zlib.crc32(eager), len(named), len(codes)), eager]
     for stage in entries.dtype.names or ():
-        for row in np.ascontiguousarray(entries[stage]).view(np.uint8).reshape(len(entries), -1):
-            parts += [row.data, zlib.crc32(row.data).to_bytes(4, "little")]
+        parts.append(seal(_words(np.ascontiguousarray(entries[stage]))).tobytes())
     return b"".join(parts)
 
 
 class SegmentCache:
     def __init__(self, name: str, data: bytes | pa.Buffer, rows: int, kind: np.dtype) -> None:
         """`name` is the segment's, and `kind` the type of its entries."""
-        self.name, self.rows, self.data = name, rows, memoryview(data).cast("B")
+        self.name, self.rows, self._data = name, rows, pa.py_buffer(data)  # which keeps the addresses valid
         if len(data) < _HEADER.size:
             raise CacheError(name)
         magic, checksum, named, coded = _HEADER.unpack_from(data)
         end = _HEADER.size + named + 8 * rows + coded
-        eager = self.data[_HEADER.size : end]
-        self.starts = {}
+        eager = memoryview(self._data)[_HEADER.size : end]
+        self.addresses = {}
         for stage in kind.names or ():
-            self.starts[stage] = end
+            self.addresses[stage] = self._data.address + end
             end += rows * (kind[stage].itemsize + 4)
         if magic != _MAGIC or end != len(data) or zlib.crc32(eager) != checksum:
             raise CacheError(name)
@@ -66,8 +65,7 @@ class Entries:
     def __init__(self, caches: Sequence[SegmentCache], kind: np.dtype) -> None:
         self.caches, self.kind = caches, kind
         self._firsts = np.cumsum([0, *(cache.rows for cache in caches)])
-        self._starts = {stage: np.array([cache.starts[stage] for cache in caches]) for stage in kind.names or ()}
-        self._data = [cache.data for cache in caches]
+        self._addresses = {stage: np.array([cache.addresses[stage] for cache in caches]) for stage in kind.names or ()}
 
     def __len__(self) -> int:
         return int(self._firsts[-1])
@@ -78,18 +76,20 @@ class Entries:
         return homes, rows - self._firsts[homes]
 
     def fetch(self, stage: str, rows: Array) -> Array:
-        stored = np.dtype([("value", self.kind[stage]), ("checksum", "<u4")])
-        width, data = stored.itemsize, self._data
         homes, places = self.locate(rows)
-        offsets = self._starts[stage][homes] + places * width
-        pieces = [data[home][at : at + width] for home, at in zip(homes.tolist(), offsets.tolist(), strict=True)]
-        checksums = list(map(zlib.crc32, pieces))
-        if checksums.count(_INTACT) < len(pieces):
-            raise CacheError(self.caches[homes[np.flatnonzero(np.array(checksums) != _INTACT)[0]]].name)
-        return np.frombuffer(bytearray().join(pieces), stored)["value"]
+        fetched = np.empty(len(rows), self.kind[stage])
+        addresses = self._addresses[stage][homes] + places * (self.kind[stage].itemsize + 4)
+        if fetched.size and (damaged := gather(addresses, _words(fetched))) >= 0:
+            raise CacheError(self.caches[homes[damaged]].name)
+        return fetched
 
     def whole(self, rows: Array) -> Array:
         entries = np.empty(len(rows), self.kind)
         for stage in self.kind.names or ():
             entries[stage] = self.fetch(stage, rows)
         return entries
+
+
+def _words(values: Array) -> Array:
+    """Contiguous values, as a row of 32-bit words for each."""
+    return values.reshape(-1).view(np.uint32).reshape(len(values), -1)

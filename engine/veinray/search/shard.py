@@ -108,7 +108,7 @@ class Shard:
         scored["shard"], scored["row"], scored["owner"] = self._number, rows, self.owners[rows]
         vectors = self.entries.fetch("vector", rows)
         if vectors.dtype == np.int8:
-            products = _products(np.ascontiguousarray(vectors), np.array(probe["vector"]))
+            products = _products(vectors, np.array(probe["vector"]))
             scored["parts"][:, 0] = products / (vectors.shape[1] * VECTOR_DEVIATION**2)
         else:
             scored["parts"][:, 0] = np.einsum("nd,d->n", vectors.astype(np.float32), probe["vector"].astype(np.float32))

@@ -59,7 +59,7 @@ class ScanIndex:
         self._rows = np.where(real, np.cumsum(real, dtype=np.int32) - 1, -1)
 
     def nearest(self, vectors: Array, count: int) -> list[Array]:
-        found = self._index.search(vectors.astype(np.float32), min(count * _OVERSAMPLING, self._index.ntotal))[1]
+        found = _search(self._index, vectors.astype(np.float32), count * _OVERSAMPLING)
         return [rows[rows >= 0] for rows in self._rows[found]]
 
 
@@ -84,14 +84,23 @@ class FlatIndex:
             self._index.add(_scaled(fetch(np.arange(start, min(start + 8192, count)))))
 
     def nearest(self, vectors: Array, count: int) -> list[Array]:
-        count = min(count, self._index.ntotal)
         if self._lock is None:
-            return list(self._index.search(_scaled(vectors), count)[1])
+            return list(_search(self._index, _scaled(vectors), count))
         with self._lock:  # GPU indexes are not thread-safe
-            if count <= _GPU_MOST:
-                return list(self._index.search(_scaled(vectors), count)[1])
+            if min(count, self._index.ntotal) <= _GPU_MOST:
+                return list(_search(self._index, _scaled(vectors), count))
             self._on_cpu = self._on_cpu or FlatIndex(*self._arguments, gpu=False)
         return self._on_cpu.nearest(vectors, count)
+
+
+def _search(index: faiss.Index, vectors: Array, count: int) -> Array:
+    """In this thread alone: the cascade has a thread for each core already."""
+    threads = faiss.omp_get_max_threads()
+    faiss.omp_set_num_threads(1)
+    try:
+        return index.search(vectors, min(count, index.ntotal))[1]
+    finally:
+        faiss.omp_set_num_threads(threads)
 
 
 def _scaled(vectors: Array) -> Array:

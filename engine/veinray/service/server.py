@@ -1,5 +1,6 @@
 """Running the service."""
 
+import signal
 import socket
 from collections.abc import Callable
 
@@ -26,5 +27,8 @@ def serve(gallery: Gallery, tokens: Tokens, host: str, port: int, announce: Call
     config = uvicorn.Config(
         create_app(gallery, tokens), log_level="warning", server_header=False, timeout_graceful_shutdown=60
     )
+    server = uvicorn.Server(config)
+    for number in (signal.SIGINT, signal.SIGTERM):  # uvicorn raises the signal again when it is done
+        signal.signal(number, server.handle_exit)
     announce(f"http://{f'[{host}]' if ':' in host else host}:{listener.getsockname()[1]}")
-    uvicorn.Server(config).run([listener])
+    server.run([listener])

@@ -82,7 +82,8 @@ class Folder:
     def secure(self, name: str, durable: bool = True) -> None:
         """Give a local file the folder's rights, and see that it has reached the disk."""
         if not self.remote:
-            os.chmod(self / name, os.stat(self.url).st_mode & 0o660)
+            if os.stat(self / name).st_uid == os.getuid():  # another member of the group has seen to theirs
+                os.chmod(self / name, os.stat(self.url).st_mode & 0o660)
             if durable:
                 _sync(self / name)
 

@@ -10,9 +10,8 @@ from typing import Any
 import numpy as np
 
 from veinray.arrays import Array, kernel
+from veinray.products import ROWS, aligned, multiply_six, store_six
 from veinray.simd import LANES, load, maximum, prefetch, splat, store
-
-_ROWS = 6  # tiles multiplied at once: 6 x 16 sums fill 12 of AVX2's 16 registers
 
 
 class Convolution:
@@ -21,28 +20,20 @@ class Convolution:
     def __init__(self, weight: Array, bias: Array, pool: bool) -> None:
         """`weight` is (out, in, 3, 3), as torch stores it."""
         outputs, inputs = weight.shape[:2]
-        self._filters = _aligned((outputs // LANES, 36, inputs, LANES))
+        self._filters = aligned((outputs // LANES, 36, inputs, LANES))
         _transform_filters(weight, self._filters)
         self._bias, self._pool = bias, pool
 
     def __call__(self, maps: Array) -> Array:
         count, height, width, channels = maps.shape
         shrink = 2 if self._pool else 1
-        out = _aligned((count, height // shrink, width // shrink, len(self._bias)))
+        out = aligned((count, height // shrink, width // shrink, len(self._bias)))
         # Small filters stay in cache, and then so should the tiles. Large ones are best read for many tiles at once.
-        chunk = _ROWS * (3 if channels <= 64 else 8 if channels <= 128 else 22)
+        chunk = ROWS * (3 if channels <= 64 else 8 if channels <= 128 else 22)
         # The odd padding keeps the rows of a chunk out of each other's cache sets.
-        tiles, products = _aligned((36, chunk + 1, channels + LANES)), _aligned((36, chunk + 1, LANES))
+        tiles, products = aligned((36, chunk + 1, channels + LANES)), aligned((36, chunk + 1, LANES))
         _convolve(maps, self._filters, self._bias, self._pool, tiles, products, out)
         return out
-
-
-def _aligned(shape: tuple[int, ...]) -> Array:
-    """An empty array that starts on a cache line, so that no vector straddles two."""
-    size = int(np.prod(shape))
-    buffer = np.empty(size + LANES, np.float32)
-    start = -buffer.ctypes.data % 64 // 4
-    return buffer[start : start + size].reshape(shape)
 
 
 @kernel
@@ -73,12 +64,6 @@ def _gather_output(m: Array, at: int, step: int) -> Any:
 
 
 @kernel
-def _store_six(array: Array, at: int, step: int, six: Any) -> None:
-    for i in range(6):
-        store(array, at + i * step, six[i])
-
-
-@kernel
 def _transform_filters(weight: Array, filters: Array) -> None:
     inputs = weight.shape[1]
     taps, half = np.empty((9, LANES), np.float32), np.empty((18, LANES), np.float32)
@@ -89,11 +74,11 @@ def _transform_filters(weight: Array, filters: Array) -> None:
                     taps[tap, lane] = weight[block * LANES + lane, channel, tap // 3, tap % 3]
             for x in range(3):
                 six = _spread_filter(load(taps, x * LANES), load(taps, (3 + x) * LANES), load(taps, (6 + x) * LANES))
-                _store_six(half, x * LANES, 3 * LANES, six)
+                store_six(half, x * LANES, 3 * LANES, six)
             for y in range(6):
                 at = 3 * y * LANES
                 six = _spread_filter(load(half, at), load(half, at + LANES), load(half, at + 2 * LANES))
-                _store_six(filters, ((block * 36 + y * 6) * inputs + channel) * LANES, inputs * LANES, six)
+                store_six(filters, ((block * 36 + y * 6) * inputs + channel) * LANES, inputs * LANES, six)
 
 
 @kernel
@@ -118,34 +103,26 @@ def _transform_tile(maps: Array, image: int, top: int, left: int, tiles: Array, 
                     value = load(maps, corner + (y * width + x) * channels) if real else splat(0)
                     store(scratch, (36 + y) * LANES, value)
                 six = _spread_line(scratch, 36 * LANES, LANES)
-            _store_six(scratch, x * LANES, 6 * LANES, six)
+            store_six(scratch, x * LANES, 6 * LANES, six)
         for y in range(6):
             six = _spread_line(scratch, y * 6 * LANES, LANES)
-            _store_six(tiles, y * 6 * plane + slot * tiles.shape[2] + channel, plane, six)
+            store_six(tiles, y * 6 * plane + slot * tiles.shape[2] + channel, plane, six)
 
 
 @kernel
 def _multiply(tiles: Array, count: int, filters: Array, block: int, products: Array) -> None:
     """At each position, (tiles x inputs) times (inputs x 16 outputs)."""
     inputs = filters.shape[2]
-    groups = (count + _ROWS - 1) // _ROWS
+    rows = tiles.reshape(-1, tiles.shape[2])
+    groups = (count + ROWS - 1) // ROWS
     share = inputs // groups + 1
     for position in range(36):
         panel = (block * 36 + position) * inputs * LANES
         for group in range(groups):
             for line in range(group * share, min((group + 1) * share, inputs)):
                 prefetch(filters, panel + (inputs + line) * LANES)
-            row = group * _ROWS
-            a = b = c = d = e = f = splat(0)
-            for k in range(inputs):
-                w = load(filters, panel + k * LANES)
-                a = a + w * splat(tiles[position, np.uint64(row), k])
-                b = b + w * splat(tiles[position, np.uint64(row + 1), k])
-                c = c + w * splat(tiles[position, np.uint64(row + 2), k])
-                d = d + w * splat(tiles[position, np.uint64(row + 3), k])
-                e = e + w * splat(tiles[position, np.uint64(row + 4), k])
-                f = f + w * splat(tiles[position, np.uint64(row + 5), k])
-            _store_six(products, (position * products.shape[1] + row) * LANES, LANES, (a, b, c, d, e, f))
+            row = position * tiles.shape[1] + group * ROWS
+            store_six(products, row * LANES, LANES, multiply_six(rows, row, filters, panel, inputs))
 
 
 @kernel
@@ -165,7 +142,7 @@ def _convolve(maps: Array, filters: Array, bias: Array, pool: bool, tiles: Array
             top, left = rest // across * 4, rest % across * 4
             places[slot, 0], places[slot, 1], places[slot, 2] = image, top, left
             _transform_tile(maps, image, top - 1, left - 1, tiles, slot, scratch)
-        tiles[:, used : used + -used % _ROWS] = 0
+        tiles[:, used : used + -used % ROWS] = 0
         for block in range(len(filters)):
             _multiply(tiles, used, filters, block, products)
             offset = load(bias, block * LANES)
@@ -203,7 +180,7 @@ def convolve_grey(images: Array, weight: Array, bias: Array, gain: Array, shift:
     constants = np.ascontiguousarray(
         np.einsum("yxo,ay,bx->abo", np.einsum("ocyx,c->yxo", weight, shift), present, present)
     )
-    out = _aligned((count, height, width, len(bias)))
+    out = aligned((count, height, width, len(bias)))
     _convolve_grey(np.pad(images, ((0, 0), (1, 1), (1, 1))).astype(np.float32), taps, constants + bias, out)
     return out
 
