@@ -1,6 +1,5 @@
 import re
 import subprocess
-import sys
 from pathlib import Path
 
 import psutil
@@ -40,8 +39,7 @@ def test_the_demos_ray_listens_on_loopback_only_and_tries_no_outside_address(tmp
 def test_a_killed_driver_leaves_no_actor_and_the_same_command_finishes(tmp_path):
     manifest, path = write_set(tmp_path / "m.csv", hands(range(60), (0, 1, 2))), tmp_path / "g"
     command = ["enroll", str(path), str(manifest), "--modality", "dorsal", "--address", "local"]
-    script = "from veinray.gallery import enrolment; enrolment.BATCH = 8; from veinray.cli.main import main; main()"
-    with subprocess.Popen([sys.executable, "-c", script, *command]) as driver:
+    with subprocess.Popen([*VEINRAY, *command]) as driver:
         wait_until(lambda: list(path.glob("_delta_log/*.json")))
         family = psutil.Process(driver.pid).children(recursive=True)
         agents = [child for child in family if "Agent" in " ".join(child.cmdline())]  # Ray ends them a minute later

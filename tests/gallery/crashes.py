@@ -12,7 +12,7 @@ from pathlib import Path
 from tests.support import ROOT, contents, hands, image, name
 from veinray import Gallery
 from veinray.errors import UnknownSubjectError
-from veinray.gallery import enrolment
+from veinray.gallery import bulk, enrolment
 
 BEFORE = set(range(7))
 OPERATIONS = {
@@ -24,7 +24,7 @@ OPERATIONS = {
 
 def victim(operation, path):
     """It commits after every image, so that most moments fall in a commit."""
-    enrolment._COMMIT_EVERY, enrolment.BATCH = 0, 1
+    enrolment._COMMIT_EVERY, bulk.BATCH = 0, 1
     with tempfile.TemporaryDirectory(dir=Path(path).parent) as rehearsal:
         for _ in range(2):
             copy = Gallery(shutil.copytree(path, tempfile.mktemp(dir=rehearsal)))

@@ -12,7 +12,7 @@ from deltalake import DeltaTable
 from tests.support import VEINRAY, answers, contents, encoded, hands, image, name, write_set
 from veinray import Capture, Gallery
 from veinray.errors import GalleryError, UsageError, WeightsError
-from veinray.gallery import context, enrolment, tasks, upkeep
+from veinray.gallery import bulk, context, enrolment, tasks, upkeep
 from veinray.templates.weights import export_weights
 
 
@@ -103,7 +103,7 @@ def test_odd_folder_names_and_ids_are_only_names(tmp_path):
 
 def test_order_workers_and_commits_change_no_answer(original, dataset, tmp_path, monkeypatch):
     monkeypatch.setattr(enrolment, "_COMMIT_EVERY", 0)
-    monkeypatch.setattr(enrolment, "BATCH", 2)
+    monkeypatch.setattr(bulk, "BATCH", 2)
     other = Gallery(tmp_path / "g", workers=3)
     other.enroll(hands(range(12), (0, 1))[::-1], modality="dorsal")
     assert other.info().version > 5 and other.info().segments < 8

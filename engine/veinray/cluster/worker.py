@@ -57,8 +57,3 @@ class ThreadPool:
         lost: Callable[[Item, str], Result],
     ) -> Iterator[Result]:
         return ordered_map(lambda batch: task(self.worker, batch, shared), batches, self.size)
-
-
-def batch_size(items: int, pool: Pool, most: int) -> int:
-    """Small enough that every worker gets a share."""
-    return min(most, -(-items // pool.size))

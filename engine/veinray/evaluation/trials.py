@@ -11,12 +11,12 @@ import pyarrow as pa
 
 from veinray.arrays import Array
 from veinray.cluster.compute import Compute
-from veinray.cluster.worker import batch_size
 from veinray.errors import InputError
+from veinray.gallery.bulk import probe_all
 from veinray.gallery.context import Context
 from veinray.gallery.identification import answer
 from veinray.gallery.searcher import Searcher, View
-from veinray.gallery.tasks import Probe, probe_batch
+from veinray.gallery.tasks import Probe
 from veinray.gallery.upkeep import settle
 from veinray.inputs.capture import Capture
 from veinray.progress import silent
@@ -34,16 +34,7 @@ _MOST_PAIRS = 2_000_000  # of templates in a split; beyond that, impostors are s
 
 
 def extract_probes(context: Context, settings: Settings, captures: Sequence[Capture]) -> list[Probe]:
-    probes: list[Probe] = []
-    needed = [capture.path for capture in captures[:8] if capture.path]
-    with (
-        context.pool(settings, len(captures), needed) as pool,
-        context.progress("Extracting", len(captures)) as advance,
-    ):
-        for batch in pool.map(probe_batch, chunks(captures, batch_size(len(captures), pool, 32)), None, Probe.lost):
-            probes += batch
-            advance(len(batch))
-    return probes
+    return list(probe_all(context, settings, captures, len(captures), "Extracting"))
 
 
 @dataclass(frozen=True)

@@ -1,20 +1,18 @@
 """Enrolment: workers extract and write Parquet, and the driver commits it as it arrives."""
 
 import time
-from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, replace
-from itertools import islice
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from veinray.cluster.worker import batch_size
 from veinray.errors import UsageError
+from veinray.gallery.bulk import enrol_all
 from veinray.gallery.compaction import drop_rows
 from veinray.gallery.context import Context
 from veinray.gallery.duplicates import enrolled_twice
-from veinray.gallery.tasks import Enrolled, EnrolOrder, HashSet, Outcome, enrol_batch
+from veinray.gallery.tasks import Enrolled, EnrolOrder, HashSet, Outcome
 from veinray.gallery.upkeep import Occasion, settle
 from veinray.inputs.capture import Capture
 from veinray.inputs.sources import Captures
@@ -23,9 +21,7 @@ from veinray.settings import Settings
 from veinray.store.erased import read_erased
 from veinray.store.segments import fixed_width
 from veinray.store.snapshot import Snapshot, State
-from veinray.threads import chunks
 
-BATCH = 64
 _COMMIT_EVERY = 3.0  # seconds of work that a crash may cost
 _COMMIT_AT_LEAST_EVERY = 10.0  # commits get dearer as a gallery grows, and are spaced out up to this
 
@@ -55,11 +51,10 @@ def enroll(context: Context, captures: Captures, request: Request) -> Enrolment:
     report = Enrolment()
     with store.writing() as lease:
         order = _order(context, first, request)
-        needed = [store.folder / lease, *(capture.path for capture in islice(captures, 8) if capture.path)]
         pending: list[Enrolled] = []
         due = time.monotonic() + _COMMIT_EVERY
         done = 0
-        for result in extract_all(context, first.state.settings, captures, captures.count, order, needed):
+        for result in enrol_all(context, first.state.settings, captures, captures.count, order, lease):
             pending.append(result)
             done += len(result.outcomes)
             if (now := time.monotonic()) >= due and done < captures.count:
@@ -68,19 +63,6 @@ def enroll(context: Context, captures: Captures, request: Request) -> Enrolment:
                 due = time.monotonic() + min(_COMMIT_EVERY * (1 + spent), _COMMIT_AT_LEAST_EVERY)
         _commit(context, first, pending, request, report, "end")
     return report
-
-
-def extract_all(
-    context: Context, settings: Settings, captures: Iterable[Capture], count: int, order: EnrolOrder, needed: list[str]
-) -> Iterator[Enrolled]:
-    label = "Enrolling" if order.url else "Checking"
-    with (
-        context.pool(settings, count, needed, network=bool(order.url)) as pool,
-        context.progress(label, count) as advance,
-    ):
-        for result in pool.map(enrol_batch, chunks(captures, batch_size(count, pool, BATCH)), order, Enrolled.lost):
-            advance(len(result.outcomes))
-            yield result
 
 
 def rejection(capture: Capture, cause: str) -> Rejection:
@@ -119,7 +101,8 @@ def _order(context: Context, first: Snapshot, request: Request) -> EnrolOrder:
 
 
 def _dry_run(context: Context, captures: Captures, request: Request, first: Snapshot) -> Enrolment:
-    results = extract_all(context, first.state.settings, captures, captures.count, _order(context, first, request), [])
+    order = _order(context, first, request)
+    results = enrol_all(context, first.state.settings, captures, captures.count, order, None)
     outcomes = [outcome for result in results for outcome in result.outcomes]
     labels = context.store.read(context.store.labels) if first.version >= 0 else context.store.labels(first)
     report = Enrolment(gallery_version=first.version if first.version >= 0 else None)

@@ -2,13 +2,12 @@
 
 from collections import defaultdict
 from collections.abc import Iterable, Iterator
-from itertools import islice
 
 import numpy as np
 
 from veinray.arrays import Array
-from veinray.cluster.worker import batch_size
 from veinray.errors import GalleryError, UnknownSubjectError, UsageError
+from veinray.gallery.bulk import probe_all
 from veinray.gallery.context import Context
 from veinray.gallery.searcher import Searcher, View
 from veinray.gallery.tasks import Probe, probe_batch
@@ -40,15 +39,9 @@ def identify(
     if context.compute.sharded:
         searcher.run(lambda view: None, lambda snapshot: None)  # the shards take their GPUs first
     ordered: Iterable[Capture] = _grouped(captures) if captures.grouped else captures
-    needed = [capture.path for capture in islice(captures, 8) if capture.path]
-    with (
-        context.pool(state.settings, captures.count, needed) as pool,
-        context.progress("Identifying", captures.count) as advance,
-    ):
-        batches = pool.map(probe_batch, chunks(ordered, batch_size(captures.count, pool, _BATCH)), None, Probe.lost)
-        for searches in chunks(_searches(probe for batch in batches for probe in batch), _BATCH):
-            yield from answer(searcher, state, searches, top, fpir, exhaustive)
-            advance(sum(map(len, searches)))
+    probes = probe_all(context, state.settings, ordered, captures.count, "Identifying")
+    for searches in chunks(_searches(probes), _BATCH):
+        yield from answer(searcher, state, searches, top, fpir, exhaustive)
 
 
 def answer(

@@ -7,9 +7,10 @@ import pyarrow.compute as pc
 
 from veinray import files
 from veinray.errors import CacheError, DamageError, InputError
+from veinray.gallery.bulk import enrol_all
 from veinray.gallery.compaction import compact, drop_rows
 from veinray.gallery.context import Context
-from veinray.gallery.enrolment import extract_all, rejection
+from veinray.gallery.enrolment import rejection
 from veinray.gallery.tasks import EnrolOrder, HashSet
 from veinray.gallery.upkeep import build_caches, settle
 from veinray.inputs.capture import Capture
@@ -100,9 +101,7 @@ def reextract(context: Context, profile: str | None, drop_missing: bool) -> Enro
         segments: list[Segment] = []
         order = EnrolOrder(store.folder.url, HashSet(b""), HashSet(b""), base.state.key)
         expected = iter(samples)
-        for result in (
-            extract_all(context, settings, captures, len(captures), order, [store.folder / lease]) if captures else ()
-        ):
+        for result in enrol_all(context, settings, captures, len(captures), order, lease):
             changed = []
             for outcome in result.outcomes:
                 differs = outcome.sample != next(expected)

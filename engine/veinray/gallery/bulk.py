@@ -1,0 +1,57 @@
+"""Streaming captures through the workers, in order, with progress."""
+
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import contextmanager
+from itertools import chain, islice
+
+from veinray.cluster.worker import Pool
+from veinray.gallery.context import Context
+from veinray.gallery.tasks import Enrolled, EnrolOrder, Probe, enrol_batch, probe_batch
+from veinray.inputs.capture import Capture
+from veinray.settings import Settings
+from veinray.threads import chunks
+
+BATCH = 64  # images: about two seconds of one core
+
+
+def enrol_all(
+    context: Context, settings: Settings, captures: Iterable[Capture], count: int, order: EnrolOrder, lease: str | None
+) -> Iterator[Enrolled]:
+    """Nodes show that they share the gallery's storage by seeing the `lease`. A dry run has none."""
+    needed, label = ([context.store.folder / lease], "Enrolling") if lease else ([], "Checking")
+    with (
+        _started(context, settings, captures, count, needed, network=bool(lease)) as (pool, batches),
+        context.progress(label, count) as advance,
+    ):
+        for result in pool.map(enrol_batch, batches, order, Enrolled.lost):
+            advance(len(result.outcomes))
+            yield result
+
+
+def probe_all(
+    context: Context, settings: Settings, captures: Iterable[Capture], count: int, label: str
+) -> Iterator[Probe]:
+    with (
+        _started(context, settings, captures, count, [], network=True) as (pool, batches),
+        context.progress(label, count) as advance,
+    ):
+        for probes in pool.map(probe_batch, batches, None, Probe.lost):
+            advance(len(probes))
+            yield from probes
+
+
+@contextmanager
+def _started(
+    context: Context, settings: Settings, captures: Iterable[Capture], count: int, needed: Sequence[str], network: bool
+) -> Iterator[tuple[Pool, Iterator[list[Capture]]]]:
+    """Workers that can see the first few images, and batches for them."""
+    rest = iter(captures)
+    first = list(islice(rest, 8))
+    with context.pool(settings, count, [*needed, *(c.path for c in first if c.path)], network) as pool:
+        yield pool, chunks(chain(first, rest), _size(count, pool))
+
+
+def _size(count: int, pool: Pool) -> int:
+    """Small work is cut finer, so that the workers finish together. The network takes 8 images at a time."""
+    share = max(1, -(-count // pool.size))
+    return min(BATCH, share, max(8, share // 64 * 8))
