@@ -24,7 +24,7 @@ from veinray.store.snapshot import Model, Snapshot
 # How much a gallery may grow or shrink before its model is made again.
 _REFIT_AT = 1.1
 _RECALIBRATE_AT = 2  # once the fit has reached its cap
-_MIDWAY_AT = 16  # in the middle of an enrolment, whose end will fit it anyway
+_MIDWAY_AT = 32  # in the middle of an enrolment, whose end will fit it anyway
 
 _SEARCHES, _MIDWAY_SEARCHES = 600, 100
 _CALIBRATION_SEGMENTS = 256  # about a million templates; beyond that the fitted tail extrapolates
