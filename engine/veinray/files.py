@@ -1,6 +1,7 @@
 """Local paths and s3:// URLs behind one interface."""
 
 import os
+import re
 from collections.abc import Iterable, Iterator
 from functools import cache
 from pathlib import Path
@@ -20,6 +21,8 @@ def is_remote(url: str) -> bool:
 def absolute(path: PathLike) -> str:
     """A name for the file that means the same from any working folder."""
     url = os.fspath(path)
+    if re.search("[\0\ud800-\udfff]", url):
+        raise InputError(f"{url!a}: the name is not UTF-8 text; rename the file")
     if is_remote(url):
         return url.rstrip("/")
     if "://" in url:
@@ -84,11 +87,11 @@ def open_file(url: str) -> pa.NativeFile:
     return system.open_input_file(path)
 
 
-def reason(error: OSError) -> str:
+def reason(error: Exception) -> str:
     """The cause, without the path that Arrow puts in its messages."""
     if isinstance(error, FileNotFoundError):
         return "no such file"
-    return os.strerror(error.errno).lower() if error.errno else str(error)
+    return os.strerror(error.errno).lower() if isinstance(error, OSError) and error.errno else str(error)
 
 
 def unseen(urls: Iterable[str]) -> dict[str, str]:
@@ -98,6 +101,6 @@ def unseen(urls: Iterable[str]) -> dict[str, str]:
         try:
             if not exists(url):
                 missing[url] = "no such file"
-        except OSError as error:
+        except (OSError, ValueError) as error:
             missing[url] = reason(error)
     return missing

@@ -164,7 +164,8 @@ def test_two_writers_lose_and_duplicate_nothing_while_a_reader_reads(tmp_path):
 @pytest.mark.parametrize("shared", [False, True])
 def test_files_are_the_owners_alone_unless_a_group_is_named(tmp_path, shared):
     path, group = tmp_path / "g", grp.getgrgid(os.getgid()).gr_name
-    Gallery(path).enroll(hands(range(2)), modality="dorsal", group=group if shared else None)
+    for _ in range(2):
+        Gallery(path).enroll(hands(range(2)), modality="dorsal", group=group if shared else None)
     Gallery(path).erase(name(0))
     modes = {(entry.is_dir(), entry.stat().st_mode & 0o777) for entry in [path, *path.rglob("*")]}
     assert modes == ({(True, 0o770), (False, 0o660)} if shared else {(True, 0o700), (False, 0o600)})

@@ -1,6 +1,7 @@
 import struct
 import zlib
 
+import cv2
 import numpy as np
 import pytest
 from hypothesis import given
@@ -41,6 +42,11 @@ FORMS = {
         for bits in (8, 10, 12, 16)
     },
     **{f"stretched to {top}": encoded(np.rint(GREY * (top / 255)).astype(np.uint16)) for top in (1023, 4095, 65535)},
+    **{
+        f"colour {kind} {bits} bits": cv2.imencode(kind, np.dstack([WIDE << bits - 8] * 3))[1].tobytes()
+        for kind in (".png", ".tiff", ".ppm")
+        for bits in (10, 16)
+    },
     "PGM": encoded(GREY, "PPM"),
     "PGM with a 12-bit maximum": b"P5 320 240 4095\n" + (WIDE << 4 | WIDE >> 4).astype(">u2").tobytes(),
     "big-endian TIFF": encoded((WIDE << 4).astype(">u2"), "TIFF"),
@@ -89,8 +95,9 @@ def test_oversized_input_is_refused_before_it_is_read(tmp_path):
         (np.zeros((3, 64, 64)), "shaped"),
         ("/no/such.png", "no such file"),
         ("/", "folder"),
+        ("http://localhost/a.png", "cannot be read"),
     ],
-    ids=range(9),
+    ids=range(10),
 )
 def test_a_bad_image_names_its_cause(bad, cause):
     with pytest.raises(ImageError, match=cause):

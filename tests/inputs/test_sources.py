@@ -60,11 +60,11 @@ def test_an_ambiguous_manifest_is_refused_by_name(tmp_path, text, encoding, caus
 def test_a_bad_row_is_a_rejection_and_the_rest_go_on(tmp_path):
     rows = read(
         tmp_path,
-        f"path,subject\na.png,\n,1\nb.png,Smith, Jo\nc.png,1.23457E+11\nd.png,{'x' * 257}\ne.png,a\x1bb\nf.png,1",
+        f"path,subject\na.png,\n,1\nb.png,Smith, Jo\nc.png,1.23457E+11\nd.png,{'x' * 257}\ne.png,a\x1bb\nftp://a,1\nf.png,1",
     )
-    causes = ["no subject", "no path", "more cells", "rounded", "longer than 256", "control"]
+    causes = ["no subject", "no path", "more cells", "rounded", "longer than 256", "control", "neither"]
     assert all(cause in row.problem for cause, row in zip(causes, rows, strict=False))
-    assert [row.problem for row in rows[6:]] == [None]
+    assert [row.problem for row in rows[7:]] == [None] and rows[2].subject is None
 
 
 def test_a_parquet_manifest_keeps_ids_as_text(tmp_path):

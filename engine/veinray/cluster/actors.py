@@ -1,7 +1,5 @@
 """Workers as Ray actors: one to each core, feeding one network actor on each GPU if there are any."""
 
-import queue
-import threading
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from functools import cached_property
@@ -9,11 +7,12 @@ from itertools import chain, count
 from typing import Any
 
 import ray
-from ray.exceptions import OutOfMemoryError, RayActorError, RayError, RayTaskError
+from ray.exceptions import OutOfMemoryError, RayActorError, RayTaskError
 
 from veinray.arrays import Array, Grey
 from veinray.cluster.compute import LOCAL, Compute
 from veinray.cluster.connection import restore_home
+from veinray.cluster.crew import PATIENCE, Crew
 from veinray.cluster.nodes import assigned_device, placement, require_visible
 from veinray.cluster.worker import Item, Result, Worker
 from veinray.errors import ClusterError
@@ -24,7 +23,6 @@ from veinray.threads import ordered_map
 
 _TRIES = 2  # of a batch before it is split, and of one item before it is blamed
 _MAX_LOST_IN_A_ROW = 4  # more than that is the cluster's fault, not the items'
-PATIENCE = 300  # seconds without any worker, or without an answer from one, before giving up
 
 
 class NetworkActor:
@@ -67,87 +65,30 @@ _WORKER = ray.remote(num_cpus=1)(WorkerActor)
 
 
 def start_network_actors(compute: Compute, weights: Any) -> list[Any]:
-    """One for each free GPU, or for each stated fraction of one."""
+    """One for each GPU, or for each stated fraction of one. Those whose GPU is in use wait for it."""
     if compute.device == "cpu":
         return []
-    gpus = int(ray.available_resources().get("GPU", 0) + 1e-6)
+    gpus = int(ray.cluster_resources().get("GPU", 0))
     if not gpus and compute.device != "auto":
-        raise ClusterError(f"{compute.device} was asked for, but the cluster has no free GPU")
+        raise ClusterError(f"{compute.device} was asked for, but the cluster has no GPU")
     actors = gpus * int(1 / compute.gpu_fraction + 1e-6)
     return [_NETWORK.options(num_gpus=compute.gpu_fraction).remote(weights) for _ in range(actors)]
-
-
-class _Crew:
-    """Actors that are replaced when they die. One that Ray cannot place just never becomes ready."""
-
-    def __init__(self, start: Callable[[], Any], greet: Callable[[Any], Any]) -> None:
-        self._start, self._greet = start, greet
-        self._ready: queue.Queue[Any] = queue.Queue()
-        self._all: list[Any] = []
-        self._lock = threading.Lock()
-        self.closed = False
-
-    def hire(self, seats: int = 1, actor: Any = None, tries: int = 3) -> None:
-        """`seats` is how many callers may use the actor at once."""
-
-        def greeted(answer: Any) -> None:
-            if isinstance(answer.exception(), RayActorError) and tries > 1:
-                threading.Thread(target=self.hire, args=(seats, None, tries - 1), daemon=True).start()
-                return
-            for _ in range(seats):
-                self._ready.put(answer.exception() or actor)
-
-        with self._lock:
-            if not self.closed:
-                actor = actor or self._start()
-                self._all.append(actor)
-                self._greet(actor).future().add_done_callback(greeted)
-
-    def take(self) -> Any:
-        while True:
-            try:
-                actor = self._ready.get(timeout=PATIENCE)
-            except queue.Empty:
-                raise ClusterError(f"the cluster had no free worker for {PATIENCE} seconds") from None
-            if isinstance(actor, Exception):
-                self._ready.put(actor)
-                raise ClusterError(f"a worker could not start: {getattr(actor, 'cause', actor)}")
-            if actor in self._all:
-                return actor
-
-    def give_back(self, actor: Any) -> None:
-        self._ready.put(actor)
-
-    def replace(self, actor: Any, seats: int = 1) -> None:
-        with self._lock:
-            if actor not in self._all:
-                return
-            self._all.remove(actor)
-            ray.kill(actor)
-        self.hire(seats)
-
-    def close(self) -> None:
-        with self._lock:
-            self.closed = True
-            for actor in self._all:
-                with suppress(RayError):
-                    ray.kill(actor)
-        self._ready.put(ClusterError("the pool is closed"))
 
 
 class ActorPool:
     def __init__(self, compute: Compute, settings: Settings, weights: Weights | None) -> None:
         stored = ray.put(weights)  # each node fetches them once, from here and not from the internet
         self.size = compute.workers or max(1, int(ray.cluster_resources().get("CPU", 1)))
-        self._workers = _Crew(lambda: _WORKER.remote(settings, stored), lambda actor: actor.ready.remote())
-        self._gpus = _Crew(
+        self._workers = Crew(lambda: _WORKER.remote(settings, stored), lambda actor: actor.ready.remote())
+        networks = start_network_actors(compute, stored) if weights else []
+        self._seats = 2 * -(-self.size // len(networks)) if networks else 0  # shards may hold half the GPUs
+        self._gpus = Crew(
             lambda: _NETWORK.options(num_gpus=compute.gpu_fraction).remote(stored),
             lambda actor: actor.load.remote(),
+            self._seats,
         )
-        networks = start_network_actors(compute, stored) if weights else []
-        self._seats = -(-self.size // len(networks)) if networks else 0
         for actor in networks:
-            self._gpus.hire(self._seats, actor)
+            self._gpus.hire(actor)
         for _ in range(self.size):
             self._workers.hire()
         self._lost = count(1)
@@ -181,7 +122,7 @@ class ActorPool:
         except RayTaskError as error:
             if not isinstance(error.cause, RayActorError):
                 raise error.cause from error
-            self._gpus.replace(gpu, self._seats)
+            self._gpus.replace(gpu)
             raise _WorkerDiedError from error
         except (RayActorError, OutOfMemoryError) as error:
             self._workers.replace(worker)

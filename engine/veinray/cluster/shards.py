@@ -12,6 +12,7 @@ from ray.util.scheduling_strategies import NodeAffinitySchedulingStrategy
 
 from veinray.cluster.compute import Compute
 from veinray.cluster.connection import restore_home
+from veinray.cluster.crew import PATIENCE
 from veinray.cluster.nodes import assigned_device, require_visible, working_nodes
 from veinray.errors import CacheError, ClusterError
 from veinray.model.encoder import entry_type
@@ -19,7 +20,6 @@ from veinray.search.opening import ShardOpener, ShardPlan
 from veinray.store.snapshot import Snapshot
 
 _TRIES = 3
-_START_PATIENCE = 300  # seconds
 _WORTH_A_SHARD = 100_000  # templates: scanning fewer takes less time than asking another process
 _MEMORY_SHARE = 0.5  # of the smallest node's
 
@@ -99,7 +99,7 @@ class ShardActors:
                 self._actors[number] = actor
                 with suppress(RayActorError):  # the next call finds out, and replaces it
                     try:
-                        ray.get(actor.ready.remote(), timeout=_START_PATIENCE)
+                        ray.get(actor.ready.remote(), timeout=PATIENCE)
                     except GetTimeoutError as error:
                         ray.kill(self._actors.pop(number))
                         raise ClusterError(f"the cluster has no room for shard {number}") from error

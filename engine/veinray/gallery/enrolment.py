@@ -46,7 +46,7 @@ def enroll(context: Context, captures: Captures, request: Request) -> Enrolment:
         return _dry_run(context, captures, request, first)
     if first.version < 0:
         store.folder.create(request.group)
-    elif request.group:
+    elif request.group and request.group != store.folder.group():
         raise UsageError("a group is set by the first enrolment; later, change it with chgrp and chmod")
     report = Enrolment()
     with store.writing() as lease:

@@ -3,8 +3,10 @@
 import hashlib
 import io
 import os
+import re
 import warnings
 
+import cv2
 import numpy as np
 from PIL import Image as Pillow
 from PIL import ImageOps, UnidentifiedImageError
@@ -42,7 +44,7 @@ def _read_file(url: str) -> bytes:
         with files.open_file(url) as file:
             _check_bytes(file.size())
             return file.read()
-    except OSError as error:
+    except (OSError, ValueError) as error:
         raise ImageError(f"cannot be read: {files.reason(error)}") from error
 
 
@@ -65,6 +67,10 @@ def _decode(data: bytes) -> Grey:
     try:
         with Pillow.open(io.BytesIO(data), formats=_FORMATS) as picture:
             _check_size(*picture.size)
+            if picture.mode in ("RGB", "RGBA") and re.search(
+                r";16|\b65535\b", str([tile.args for tile in picture.tile])
+            ):
+                return _deep_colour(data)
             ImageOps.exif_transpose(picture, in_place=True)
             deep = picture.mode.startswith(("I", "F"))
             pixels = np.asarray(picture if deep or picture.mode == "L" else picture.convert("RGBA").convert("L"))
@@ -75,6 +81,14 @@ def _decode(data: bytes) -> Grey:
     except (OSError, ValueError, SyntaxError, EOFError) as error:
         raise ImageError(f"the image is damaged: {error}") from error
     return _eight_bits(pixels)
+
+
+def _deep_colour(data: bytes) -> Grey:
+    """Pillow keeps only the high byte of 16-bit colour, which for a 10-bit sensor is nearly nothing."""
+    pixels = cv2.imdecode(np.frombuffer(data, np.uint8), cv2.IMREAD_COLOR | cv2.IMREAD_ANYDEPTH)
+    if pixels is None:
+        raise ImageError("the image is damaged")
+    return _from_array(pixels[..., ::-1])
 
 
 def _from_array(pixels: Array) -> Grey:

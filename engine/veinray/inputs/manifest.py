@@ -35,9 +35,11 @@ def read_manifest(url: str, labelled: bool) -> Iterator[Capture]:
             path = row.pop("path")
             if not path:
                 problem = "the row has no path"
+            elif "\0" in path or ("://" in path and not files.is_remote(path)):
+                problem = "the path is neither a file's nor an s3:// URL"
             elif _ROUNDED_NUMBER.fullmatch(row.get("subject") or ""):
                 problem = f"a spreadsheet rounded the subject to {row['subject']}; format that column as text"
-            image = files.beside(url, path.replace("\\", "/")) if path else ""
+            image = files.beside(url, path.replace("\\", "/")) if path and "\0" not in path else ""
             yield Capture(image, name=path or f"{url}, {place}", problem=problem, **row)
     except UnicodeDecodeError as error:
         raise InputError(f"{url}: not UTF-8 text; in a spreadsheet, save it as 'CSV UTF-8'") from error
@@ -80,6 +82,8 @@ def _csv_rows(url: str, wanted: list[str]) -> _Rows:
                     for name, at in columns.items()
                 }
                 too_long = len(cells) > len(header) and "".join(cells[len(header) :]).strip()
+                if too_long:  # its labels may be cut short, and must not be fed back from the table of rejections
+                    row = {"path": row["path"]}
                 yield f"line {first}", row, f"line {first} has more cells than the header" if too_long else None
         except csv.Error as error:
             raise InputError(f"{url}, line {skipped + rows.line_num}: {error}") from error

@@ -6,6 +6,7 @@ import secrets
 import shutil
 import tempfile
 from contextlib import suppress
+from pathlib import Path
 
 import pyarrow as pa
 
@@ -44,6 +45,10 @@ class Folder:
         os.chmod(self.url, 0o2770 if group else 0o700)
         for name in _SUBFOLDERS:
             self._make_subfolder(name)
+
+    def group(self) -> str | None:
+        """The Unix group that may use the gallery, if any may."""
+        return None if self.remote or not os.stat(self.url).st_mode & 0o070 else Path(self.url).group()
 
     def _make_subfolder(self, name: str) -> None:
         with suppress(FileExistsError):
