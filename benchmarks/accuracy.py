@@ -173,6 +173,7 @@ def duplicates(data):
     a, b = once[30], once[300]
     swapped = [replace(c, subject={a: b, b: a}.get(c, c).subject) for c in once]
     cases = {
+        "Nothing": (once, set()),
         "10 hands also under second IDs": (once + again, {(subject, f"{subject} again") for subject in twice}),
         "One sample swapped": (swapped, {(a.subject, b.subject)}),
     }
@@ -182,9 +183,15 @@ def duplicates(data):
             with tempfile.TemporaryDirectory() as folder, Gallery(folder) as gallery:
                 gallery.enroll(enrolled, modality="dorsal")
                 pairs = [(pair.subject_a, pair.subject_b) for pair in gallery.dedupe()]
-            yield title, f"{len(planted & set(pairs[: len(planted)]))} of {len(planted)}", len(set(pairs) - planted)
+                threshold = gallery.info().threshold
+            yield (
+                title,
+                f"{len(planted & set(pairs[: len(planted)]))} of {len(planted)}",
+                len(set(pairs) - planted),
+                f"{threshold:.1f}",
+            )
 
-    table("dedupe on the dorsal set", ["Planted", "Listed first", "Other pairs"], rows())
+    table("dedupe on the dorsal set", ["Planted", "Listed first", "Other pairs", "Threshold for `identify`"], rows())
 
 
 SECTIONS = {f.__name__: f for f in (protocol, small, strangers, stages, robustness, quality, duplicates, paper)}

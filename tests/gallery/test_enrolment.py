@@ -126,7 +126,7 @@ def test_fifty_small_steps_are_as_good_as_one(tmp_path):
 
 def test_past_the_cap_growth_recalibrates_and_does_not_refit(tmp_path, monkeypatch):
     monkeypatch.setattr(upkeep, "FIT_CAP", 20)
-    monkeypatch.setattr(upkeep, "_SEARCHES", 20)
+    monkeypatch.setattr(upkeep, "SEARCHES", 20)
     gallery = Gallery(tmp_path / "g")
     gallery.enroll(hands(range(44)), modality="dorsal")
     before = gallery._store.snapshot().model

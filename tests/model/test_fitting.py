@@ -50,10 +50,10 @@ def test_each_superpixel_gets_its_nearest_word(profile):
     np.testing.assert_allclose(distances[np.arange(1023), words[1:]], distances.min(1), atol=1e-5)
 
 
-@pytest.mark.parametrize("duplicates", [0, 90])
+@pytest.mark.parametrize("duplicates", [0, 90, 200])
 def test_the_tail_is_recovered_whether_or_not_there_are_duplicates(duplicates):
     scores = -np.sort(-np.random.default_rng(0).exponential(0.5, (600, 1000)))[:, :5]
-    scores[:duplicates] = np.c_[np.linspace(12, 30, duplicates), scores[:duplicates, :4]]
+    scores[:duplicates] = np.c_[np.linspace(7.5, 15, duplicates), scores[:duplicates, :4]]
     assert fit_tail(scores) == pytest.approx((0.5 * np.log(1000), 0.5), abs=0.07)
 
 

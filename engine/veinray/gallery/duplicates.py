@@ -9,6 +9,8 @@ import pyarrow.compute as pc
 from veinray.arrays import Array
 from veinray.gallery.context import Context
 from veinray.gallery.searcher import Searcher, View
+from veinray.model.calibration import Calibration
+from veinray.model.strangers import KEPT, SEARCHES, with_tail
 from veinray.results import Candidate, Duplicate
 from veinray.search.cascade import OneShard
 from veinray.search.opening import ShardOpener, ShardPlan, read_encoder
@@ -24,12 +26,12 @@ def dedupe(context: Context, searcher: Searcher, false_pairs: float) -> list[Dup
     def run(view: View) -> list[Duplicate]:
         snapshot = view.snapshot
         labels, own = context.store.labels(snapshot), ShardOpener().open(ShardPlan(context.store.folder.url, snapshot))
-        rate = min(false_pairs / len(labels), 0.5)
+        threshold = _own_tail(view, own).threshold(min(false_pairs / len(labels), 0.5), len(labels))
         best: dict[tuple[str, ...], tuple[float, str, str]] = {}
         with context.progress("Comparing", len(labels)) as advance:
             for start in range(0, len(labels), _CHUNK):
                 rows = np.arange(start, min(start + _CHUNK, len(labels)))
-                for row, other in _matches(view, own, rows, rate):
+                for row, other in _matches(view, own, rows, threshold):
                     ours = labels["subject"][row].as_py(), labels["sample"][row].as_py().hex()
                     (a, sample_a), (b, sample_b) = sorted([ours, (other.subject, other.sample)])
                     best[a, b] = max((other.score, sample_a, sample_b), best.get((a, b), (-np.inf, "", "")))
@@ -53,17 +55,26 @@ def enrolled_twice(context: Context, draft: Snapshot, samples: list[bytes]) -> d
     rows = pc.index_in(pa.array(samples, pa.binary()), hashes).to_numpy()
     turn = {sample: place for place, sample in enumerate(samples)}
     refused: dict[bytes, str] = {}
-    for row, other in _matches(view, shard, rows, _ON_ENTRY_FPIR):
+    in_the_fit = draft.model.fitted_on == len(labels)  # else they are strangers to it, as probes are
+    calibration = _own_tail(view, shard) if in_the_fit else draft.model.calibration
+    for row, other in _matches(view, shard, rows, calibration.threshold(_ON_ENTRY_FPIR, len(labels))):
         ours, theirs = hashes[row].as_py(), bytes.fromhex(other.sample)
         if turn.get(theirs, -1) < turn[ours] and theirs not in refused:
             refused.setdefault(ours, f"it matches subject '{other.subject}', with score {other.score:.1f}")
     return refused
 
 
-def _matches(view: View, own: Shard, rows: Array, rate: float) -> Iterator[tuple[int, Candidate]]:
-    """In the order of `rows`, the other subjects that each matches at a false-positive rate of `rate` a search."""
+def _own_tail(view: View, own: Shard) -> Calibration:
+    """Samples that the model was fitted on score lower against each other than probes do, alike or not."""
     cascade = view.cascade
-    threshold = cascade.calibration.threshold(rate, cascade.templates)
+    rows = np.argsort(own.owners, kind="stable")[:: -(-cascade.templates // SEARCHES)]
+    found = cascade.search(own.entries.whole(rows), KEPT, left_out=own.owners[rows])
+    return with_tail(cascade.calibration, found, cascade.templates, cascade.subjects)
+
+
+def _matches(view: View, own: Shard, rows: Array, threshold: float) -> Iterator[tuple[int, Candidate]]:
+    """In the order of `rows`, the other subjects that each matches at this threshold."""
+    cascade = view.cascade
     lists = cascade.search(own.entries.whole(rows), _TOP, left_out=own.owners[rows])
     strong = [found[cascade.calibration.fuse(found["parts"]) >= threshold] for found in lists]
     for row, candidates in zip(rows.tolist(), cascade.candidates(strong), strict=True):

@@ -15,7 +15,7 @@ from veinray.gallery.sampling import FIT_CAP, Lineup, read_templates
 from veinray.gallery.tasks import cache_batch
 from veinray.model.calibration import Calibration
 from veinray.model.encoder import Encoder
-from veinray.model.strangers import Trial, calibrate, cross_fitted, spread_over
+from veinray.model.strangers import SEARCHES, Trial, calibrate, cross_fitted, spread_over
 from veinray.search.opening import ShardOpener, ShardPlan, read_encoder, write_cache
 from veinray.store.folder import CACHE, MODELS
 from veinray.store.segments import Segment
@@ -26,7 +26,7 @@ _REFIT_AT = 1.1
 _RECALIBRATE_AT = 2  # once the fit has reached its cap
 _MIDWAY_AT = 32  # in the middle of an enrolment, whose end will fit it anyway
 
-_SEARCHES, _MIDWAY_SEARCHES = 600, 100
+_MIDWAY_SEARCHES = 100
 _CALIBRATION_SEGMENTS = 256  # about a million templates; beyond that the fitted tail extrapolates
 _CACHED_PER_IMAGE = 100  # templates that can be encoded in the time that one image is extracted
 
@@ -54,7 +54,7 @@ def settle(context: Context, draft: Snapshot, occasion: Occasion = "end") -> Sna
         lineup = Lineup.of(labels)
         # The newest subjects came after the fit, so they are true strangers to it.
         times = labels["extracted_at"].cast(pa.int64()).to_numpy()[lineup.rows]
-        rows = lineup.rows[spread_over(lineup.subjects, times >= np.quantile(times, 0.6), _SEARCHES)]
+        rows = lineup.rows[spread_over(lineup.subjects, times >= np.quantile(times, 0.6), SEARCHES)]
         calibration = _calibrate_in_place(context, draft, rows)
         return _with_model(
             draft, replace(model, calibration=calibration, subjects=state.subjects, templates=state.templates)
@@ -107,7 +107,7 @@ def _refit(context: Context, draft: Snapshot, labels: pa.Table, midway: bool) ->
     draft = _with_model(draft, model)
     build_caches(context, draft, list(draft.segments), alone=midway)
 
-    searches = _MIDWAY_SEARCHES if midway else _SEARCHES
+    searches = _MIDWAY_SEARCHES if midway else SEARCHES
     unseen = spread_over(everyone.subjects, everyone.subjects > sample.subjects[-1], searches)
     if len(unseen) == searches:
         calibration = _calibrate_in_place(context, draft, everyone.rows[unseen])

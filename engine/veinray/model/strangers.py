@@ -22,12 +22,13 @@ from veinray.settings import Settings
 _FOLDS = 5
 _MIN_SUBJECTS = 3  # to leave one out and still have a pair
 _RANDOM_PAIRS = 4000
-_KEPT = 5  # subjects of each search, so that some remain when duplicates are set aside
+SEARCHES = 600
+KEPT = 5  # subjects of each search, so that some remain when duplicates are set aside
 
 # The numbers of subjects at which the gallery counts as much as the prior.
 _TRUST_MOMENTS = 3
 _TRUST_FITTED_PARTS = 10  # descriptors and superpixels mean little until whitening and codebook have seen variety
-_TRUST_TAIL = 20
+_TRUST_TAIL = 14
 
 
 @dataclass(frozen=True)
@@ -67,22 +68,26 @@ def spread_over(subjects: Array, allowed: Array, count: int) -> Array:
 
 
 def calibrate(trials: list[Trial], settings: Settings, subjects: int) -> Calibration:
-    prior = prior_for(settings)
-    calibration = _standardise(prior, _random_pairs(trials), subjects)
-    scores, sizes = [], []
+    calibration = _standardise(prior_for(settings), _random_pairs(trials), subjects)
+    found, sizes = [], []
     for trial in trials:
-        size = len(trial.shard.owners)
-        cascade = Cascade(OneShard(trial.shard), settings, calibration, len(np.unique(trial.shard.owners)), size)
-        for found in cascade.search(trial.probes, _KEPT, left_out=trial.owners):
-            scores.append(np.pad(calibration.fuse(found["parts"]), (0, _KEPT - len(found)), constant_values=-np.inf))
-            sizes.append(size)
-    if not scores:
+        owners = trial.shard.owners
+        cascade = Cascade(OneShard(trial.shard), settings, calibration, len(np.unique(owners)), len(owners))
+        found += cascade.search(trial.probes, KEPT, left_out=trial.owners)
+        sizes += [len(owners)] * len(trial.probes)
+    return with_tail(calibration, found, float(np.mean(sizes or 1)), subjects)
+
+
+def with_tail(calibration: Calibration, found: list[Array], templates: float, subjects: int) -> Calibration:
+    """Its tail moved toward that of these searches among so many templates, as far as so many subjects justify."""
+    lists = [calibration.fuse(scored["parts"]) for scored in found if len(scored) > 1]
+    if len(lists) < 3:
         return calibration
-    location, decay = fit_tail(np.array(scores))
+    location, decay = fit_tail(np.array([np.pad(s, (0, KEPT - len(s)), constant_values=np.nan) for s in lists]))
     # Blend where the evidence is, at the score that a stranger's best reaches, and carry that to the reference.
-    trust, reach = _trust(subjects, _TRUST_TAIL), float(np.log(REFERENCE_RATE * np.mean(sizes)))
-    location = trust * location + (1 - trust) * (prior.level + prior.decay * reach)
-    decay = trust * decay + (1 - trust) * prior.decay
+    trust, reach = _trust(subjects, _TRUST_TAIL), float(np.log(REFERENCE_RATE * templates))
+    location = trust * location + (1 - trust) * (calibration.level + calibration.decay * reach)
+    decay = trust * decay + (1 - trust) * calibration.decay
     return replace(calibration, level=location - decay * reach, decay=decay)
 
 

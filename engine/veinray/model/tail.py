@@ -5,31 +5,33 @@ import numpy as np
 from veinray.arrays import Array
 
 _TAIL = 0.4  # the share of searches whose best scores are fitted
-_SURPRISE = 0.03  # a score that all searches together would reach this rarely is the same person twice
+_GAP = 5  # scales: an impostor leads the next by this much in one search of 150, and a duplicate nearly always
+_SURPRISE = 0.2  # about how rarely all the searches together reach a score that is taken for a duplicate's
+_LEAST_SCALE = 0.3  # scores are in standard deviations, and no tail has been seen to fall faster
+_SECOND_BEST_QUARTILES = 1.03  # how many scales lie between the quartiles of a search's second-best score
 
 
 def fit_tail(scores: Array) -> tuple[float, float]:
     """The location and scale of a Gumbel law for a search's best score, from each search's few best, best first.
 
     The best of many impostors follows this law if their tail is exponential. Real tails fall somewhat faster,
-    so it errs toward a higher threshold where it extrapolates.
+    so it errs toward a higher threshold where it extrapolates. Each search needs two scores; NaN pads the rest.
     """
-    low, high = np.quantile(scores[:, 0], [0.2, 0.65])  # duplicates would have to be a third of all to move these
-    scale = max((high - low) / (_reduced(0.65) - _reduced(0.2)), 1e-3)
-    location = high - scale * _reduced(0.65)
-    for _ in range(3):
-        ceiling = location + scale * np.log(len(scores) / _SURPRISE)
-        best = np.sort(np.where(scores < ceiling, scores, -np.inf).max(1))
-        best = best[np.isfinite(best)]
-        count = max(int(_TAIL * len(best)), 2)
-        if len(best) <= count:
-            break
-        # Match the tail's mean and its start to those of the law at the same ranks.
-        expected = _reduced((np.arange(len(best)) + 0.56) / (len(best) + 0.12))
-        scale = max((best[-count:].mean() - best[-count - 1]) / (expected[-count:].mean() - expected[-count - 1]), 1e-3)
-        location = best[-count - 1] - scale * expected[-count - 1]
-    return float(location), float(scale)
+    best = np.sort(_without_duplicates(scores))
+    start = min(int((1 - _TAIL) * len(best)), len(best) - 2)
+    # Match the tail's start and its mean to those of the law at the same ranks.
+    expected = -np.log(-np.log((np.arange(len(best)) + 0.56) / (len(best) + 0.12)))
+    scale = max((best[start + 1 :].mean() - best[start]) / (expected[start + 1 :].mean() - expected[start]), 1e-3)
+    return float(best[start] - scale * expected[start]), float(scale)
 
 
-def _reduced(share: Array | float) -> Array:
-    return -np.log(-np.log(share))
+def _without_duplicates(scores: Array) -> Array:
+    """Each search's best score that is neither far above the next nor far above all other searches'.
+
+    Second-best scores say what is far, since duplicates hardly move them.
+    """
+    low, middle, high = np.quantile(scores[:, 1], [0.25, 0.5, 0.75])
+    scale = max((high - low) / _SECOND_BEST_QUARTILES, _LEAST_SCALE)
+    apart = scores[:, :-1] - scores[:, 1:] > _GAP * scale
+    apart |= (scores[:, :-1] > middle + scale * np.log(len(scores) / _SURPRISE)) & ~np.isnan(scores[:, 1:])
+    return scores[np.arange(len(scores)), (apart * np.arange(1, scores.shape[1])).max(1)]
