@@ -4,9 +4,13 @@ BLAS rounds a row differently by what else is in its batch, and its threads spin
 """
 
 import math
+import threading
+from collections.abc import Iterator
+from contextlib import contextmanager
 from typing import Any
 
 import numpy as np
+from threadpoolctl import threadpool_limits
 
 from veinray.arrays import Array, kernel
 from veinray.simd import LANES, load, splat, store
@@ -70,3 +74,13 @@ def _multiply(left: Array, panels: Array) -> Array:
             six = multiply_six(left, row, panels, panel * depth * LANES, depth)
             store_six(out, (row * count + panel) * LANES, count * LANES, six)
     return out
+
+
+_LIMITING = threading.Lock()
+
+
+@contextmanager
+def repeatable_blas() -> Iterator[None]:
+    """One thread, since BLAS rounds differently with each number of them, and a Ray job gets fewer than a shell."""
+    with _LIMITING, threadpool_limits(1):
+        yield
