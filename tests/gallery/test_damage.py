@@ -39,7 +39,7 @@ def test_parquet_alone_rebuilds_everything(path, expected):
 
 @pytest.mark.parametrize("subfolder", ["segments", "models", "_delta_log"])
 @pytest.mark.parametrize(
-    "harm", [lambda file: flip_byte(file, 0), lambda file: file.write_bytes(file.read_bytes()[:-40])]
+    "harm", [lambda file: flip_byte(file, 0), lambda file: file.write_bytes(file.read_bytes()[:-60])]
 )
 def test_a_damaged_record_is_named_and_never_answered_from(path, subfolder, harm):
     file = first(path, subfolder)
