@@ -107,7 +107,7 @@ def test_one_sample_can_go_and_subjects_can_be_renamed_and_merged(gallery, path)
         gallery.rename(name(1), "=new")
     assert gallery.rename(name(1), "=new", merge=True) == 2
     assert [record.subject for record in gallery.identify(hands([0, 1], (2,)))] == ["=new", "=new"]
-    assert [(step.operation, step.subjects) for step in gallery.history()][1:] == [
+    assert [(step.operation, step.subjects) for step in gallery.history() if step.operation != "enroll"] == [
         ("erase", 12),
         ("purge", 12),
         ("rename", 12),

@@ -35,12 +35,12 @@ def test_a_writer_that_was_taken_for_dead_does_not_commit(path):
 
 
 def test_a_long_history_stays_whole_and_private(path):
-    store = Store(path)
+    store, before = Store(path), Gallery(path).history()
     for _ in range(101):
         store.commit(store.snapshot(), store.snapshot(), "index")
     assert list((path / "_delta_log").glob("*.checkpoint.parquet"))
     assert {file.stat().st_mode & 0o777 for file in (path / "_delta_log").iterdir()} == {0o600}
-    assert Gallery(path).check().whole and len(Gallery(path).history()) == 102
+    assert Gallery(path).check().whole and len(Gallery(path).history()) == len(before) + 101
 
 
 def test_a_newer_format_is_refused(path):
