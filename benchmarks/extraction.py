@@ -89,7 +89,11 @@ def on_one_core(paths):
     yield ratio("SLIC, LBP and the histograms", ours / count, "scikit-image", theirs / count, 5)
 
     templates = np.concatenate([probe.views for probe in probe_batch(default, captures)])
-    ridges = Encoder.fit(templates, np.arange(count), np.arange(count), DEFAULT).encode(templates)["ridges"]
+    ridges = (
+        Encoder.with_codebook(templates, DEFAULT)
+        .fitted(templates, np.arange(count), np.arange(count))
+        .encode(templates)["ridges"]
+    )
     candidates, (a, b) = np.resize(ridges[1:], (80, *ridges.shape[1:])), np.array(regions[:2], float)
     ours, theirs = side_by_side(
         lambda: align(ridges[0], candidates, DEFAULT.modality), lambda: [fftconvolve(a, b) for _ in range(80)]

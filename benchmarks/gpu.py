@@ -41,7 +41,7 @@ def agreement(profile, device):
         np.zeros(0),
         np.arange(SUBJECTS),
     )
-    encoder = Encoder(settings, codebook, nothing, nothing, nothing, nothing).refitted(on_cpu[::2], numbers, numbers)
+    encoder = Encoder(settings, codebook, nothing, nothing, nothing, nothing).fitted(on_cpu[::2], numbers, numbers)
     firsts, kernels = [], []
     for templates, where in ((on_cpu, "cpu"), (on_device, device)):
         gallery, probes = encoder.encode(templates[::2]), encoder.encode(templates[1::2])

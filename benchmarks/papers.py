@@ -111,7 +111,7 @@ def pyramids_of(pixels, settings):
         template["histograms"], template["centres"], template["distribution"] = superpixel_features(
             image, settings.superpixels
         )
-    return Encoder.fit(templates, None, None, settings).encode(templates)["pyramid"].copy()
+    return Encoder.with_codebook(templates, settings).encode(templates)["pyramid"].copy()
 
 
 def superpixels(real, regions):

@@ -43,7 +43,7 @@ def grow(gallery, state, tables):
     draft = replace(
         base, segments=(*base.segments, *ordered_map(lambda rows: write_segment(store.folder, rows), tables, cores()))
     )
-    store.commit(base, replace(draft, state=replace(base.state, templates=draft.rows)), "enroll")
+    store.commit(base, draft.with_state(templates=draft.rows), "enroll")
 
 
 class Measured:

@@ -36,7 +36,10 @@ def traces(gallery, path, subject):
     entries = shard.entries.whole(
         shard.rows_of(
             shard.owners[
-                [row["subject"] == subject for row in gallery._store.labels(gallery._store.snapshot()).to_pylist()]
+                [
+                    row["subject"] == subject
+                    for row in gallery._store.labels.all(gallery._store.snapshot().segments).to_pylist()
+                ]
             ]
         )
     )

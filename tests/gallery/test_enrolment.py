@@ -1,7 +1,9 @@
 import grp
 import os
+import signal
 import subprocess
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager
 from dataclasses import replace
 
 import numpy as np
@@ -12,7 +14,7 @@ from deltalake import DeltaTable
 from tests.support import VEINRAY, answers, contents, encoded, hands, image, name, write_set
 from veinray import Capture, Gallery
 from veinray.errors import GalleryError, UsageError, WeightsError
-from veinray.gallery import bulk, context, enrolment, tasks, upkeep
+from veinray.gallery import bulk, context, enrolment, fitting, tasks, upkeep
 from veinray.templates.weights import export_weights
 
 
@@ -126,7 +128,8 @@ def test_fifty_small_steps_are_as_good_as_one(tmp_path):
 
 def test_past_the_cap_growth_recalibrates_and_does_not_refit(tmp_path, monkeypatch):
     monkeypatch.setattr(upkeep, "FIT_CAP", 20)
-    monkeypatch.setattr(upkeep, "SEARCHES", 20)
+    monkeypatch.setattr(fitting, "FIT_CAP", 20)
+    monkeypatch.setattr(fitting, "SEARCHES", 20)
     gallery = Gallery(tmp_path / "g")
     gallery.enroll(hands(range(44)), modality="dorsal")
     before = gallery._store.snapshot().model
@@ -175,3 +178,22 @@ def test_any_delta_reader_sees_the_rows_and_they_are_small(original):
     table = DeltaTable(original).to_pyarrow_dataset().to_table()
     assert set(table["subject"].to_pylist()) == set(map(name, range(12))) and table["descriptor"].type == pa.binary()
     assert Gallery(original).info().parquet_bytes / len(table) < 24_000
+
+
+def test_an_unfinished_enrolment_leaves_a_cheap_model_that_works_and_is_replaced(tmp_path, monkeypatch):
+    monkeypatch.setattr(enrolment, "_COMMIT_EVERY", 0)
+    monkeypatch.setattr(upkeep, "_MIDWAY_AT", 4)
+    monkeypatch.setattr(fitting, "_PROVISIONAL_LEAST", 16)
+    monkeypatch.setattr(bulk, "BATCH", 8)
+
+    @contextmanager
+    def interrupting(label, total):
+        batches = iter(range(5))
+        yield lambda _: next(batches, None) is None and signal.raise_signal(signal.SIGINT)
+
+    with pytest.raises(KeyboardInterrupt):
+        Gallery(tmp_path / "g", progress=interrupting).enroll(hands(range(56)), modality="dorsal")
+    gallery = Gallery(tmp_path / "g")
+    assert (gallery.info().templates, gallery.info().fitted_on) == (40, 16) and gallery.check().whole
+    assert [record.subject for record in gallery.identify(hands([0, 39, 40], (1,)))] == [name(0), name(39), None]
+    assert gallery.enroll(hands(range(40))).enrolled == 0 and gallery.info().fitted_on == 40

@@ -72,7 +72,11 @@ def start_network_actors(compute: Compute, weights: Any) -> list[Any]:
     if not gpus and compute.device != "auto":
         raise ClusterError(f"{compute.device} was asked for, but the cluster has no GPU")
     actors = gpus * int(1 / compute.gpu_fraction + 1e-6)
-    return [_NETWORK.options(num_gpus=compute.gpu_fraction).remote(weights) for _ in range(actors)]
+    return [_start_network_actor(compute, weights) for _ in range(actors)]
+
+
+def _start_network_actor(compute: Compute, weights: Any) -> Any:
+    return _NETWORK.options(num_gpus=compute.gpu_fraction).remote(weights)
 
 
 class ActorPool:
@@ -83,7 +87,7 @@ class ActorPool:
         networks = start_network_actors(compute, stored) if weights else []
         self._seats = 2 * -(-self.size // len(networks)) if networks else 0  # shards may hold half the GPUs
         self._gpus = Crew(
-            lambda: _NETWORK.options(num_gpus=compute.gpu_fraction).remote(stored),
+            lambda: _start_network_actor(compute, stored),
             lambda actor: actor.load.remote(),
             self._seats,
         )

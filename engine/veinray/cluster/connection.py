@@ -8,12 +8,12 @@ import shutil
 import socket
 import sys
 import tempfile
-from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from contextlib import suppress
 from pathlib import Path
 
 import psutil
 
+from veinray.cluster.compute import LOCAL
 from veinray.errors import ClusterError
 from veinray.threads import cores
 
@@ -29,7 +29,7 @@ def connect(address: str | None) -> None:
         RAY_ENABLE_AUTO_CONNECT="0",  # else any call after a shutdown starts a cluster with Ray's defaults
         RAY_ENABLE_UV_RUN_RUNTIME_ENV="0",  # else `uv run` uploads the working folder, galleries and all
     )
-    if address in (None, "local"):
+    if address in (None, LOCAL):
         _start_embedded()
         return
     import ray
@@ -60,13 +60,27 @@ def _start_embedded() -> None:
     remove_leftovers()
     # Ray makes its folders world-writable and spills objects there, so they go inside one that is private.
     home = Path(tempfile.mkdtemp(prefix=f"{_PREFIX}{os.getpid()}-", dir=_scratch()))
-    with _environment(private_environment(home) | {"VEINRAY_USER_HOME": str(Path.home())}):
-        import ray
+    user_home = str(Path.home())
+    os.environ.update(private_environment(home), VEINRAY_USER_HOME=user_home)
+    try:
+        _init(home)
+    finally:
+        os.environ["HOME"] = user_home  # Ray goes on reading the other variables
 
-        ray._private.ray_constants.ENABLE_RAY_CLUSTER = False  # in case the program had imported Ray already
-        atexit.register(_stop, home)
+
+def _init(home: Path) -> None:
+    from unittest.mock import DEFAULT, patch
+
+    import ray
+
+    ray._private.ray_constants.ENABLE_RAY_CLUSTER = False  # in case the program had imported Ray already
+    atexit.register(_stop, home)
+    # The autoscaler, the log relay and the dashboard's server have no work here, and no option leaves them out.
+    # They take half of Ray's start and stop. Should Ray rename these methods, it is only that much slower.
+    idle = dict.fromkeys(("start_monitor", "start_log_monitor", "start_api_server"), DEFAULT)
+    with patch.multiple(ray._private.node.Node, create=True, **idle):
         ray.init(
-            "local",
+            LOCAL,
             num_cpus=cores(),
             include_dashboard=False,
             logging_level=logging.ERROR,
@@ -99,14 +113,3 @@ def _stop(home: Path) -> None:
 
     ray.shutdown()
     shutil.rmtree(home, ignore_errors=True)
-
-
-@contextmanager
-def _environment(variables: dict[str, str]) -> Iterator[None]:
-    """Set them for the processes that start meanwhile. Only HOME is put back: Ray goes on reading the others."""
-    home = str(Path.home())
-    os.environ.update(variables)
-    try:
-        yield
-    finally:
-        os.environ["HOME"] = home

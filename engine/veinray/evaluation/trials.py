@@ -22,8 +22,6 @@ from veinray.inputs.capture import Capture
 from veinray.progress import silent
 from veinray.results import Identification
 from veinray.search.cache import owner_keys
-from veinray.search.cascade import OneShard
-from veinray.search.opening import ShardOpener, ShardPlan, read_encoder
 from veinray.settings import Settings
 from veinray.store.segments import MAX_ROWS, label_table, make_table, write_segment
 from veinray.store.snapshot import Snapshot, State
@@ -49,11 +47,9 @@ class Comparisons:
 
 class ScratchGallery:
     def __init__(self, context: Context, snapshot: Snapshot) -> None:
-        folder = context.store.folder
         self.snapshot, self._searcher = snapshot, Searcher(context)
-        self._shard = ShardOpener().open(ShardPlan(folder.url, snapshot))
-        self.view = View.of(snapshot, read_encoder(folder, snapshot), OneShard(self._shard))
-        subjects = context.store.labels(snapshot)["subject"].unique().to_pylist()
+        self.view, self._shard = View.local(context.store.folder, snapshot)
+        subjects = context.store.labels.all(snapshot.segments)["subject"].unique().to_pylist()
         self.subjects = dict(sorted(zip(owner_keys(subjects).tolist(), subjects, strict=True)))
 
     def identify(

@@ -170,7 +170,7 @@ class Gallery:
 
     def reextract(self, *, profile: str | None = None, drop_missing: bool = False) -> Enrolment:
         """Make every template anew from its recorded path. Only with `drop_missing` may an image be gone."""
-        from veinray.gallery.maintenance import reextract
+        from veinray.gallery.reextraction import reextract
 
         return reextract(self._context, profile, drop_missing)
 
@@ -182,9 +182,8 @@ class Gallery:
 
     def list(self) -> builtins.list[Sample]:
         """Every sample, by subject."""
-        labels = self._store.read(self._store.labels).sort_by(
-            [(key, "ascending") for key in ("subject", "path", "sample")]
-        )
+        labels = self._store.read(lambda snapshot: self._store.labels.all(snapshot.segments))
+        labels = labels.sort_by([(key, "ascending") for key in ("subject", "path", "sample")])
         columns = (labels[name].to_pylist() for name in ("subject", "instance", "session", "sample", "path", "quality"))
         return [
             Sample(subject, instance, session, sample.hex(), path, round(quality, 3))

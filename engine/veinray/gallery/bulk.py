@@ -9,7 +9,6 @@ from veinray.gallery.context import Context
 from veinray.gallery.tasks import Enrolled, EnrolOrder, Probe, enrol_batch, probe_batch
 from veinray.inputs.capture import Capture
 from veinray.settings import Settings
-from veinray.threads import chunks
 
 BATCH = 64  # images: about two seconds of one core
 
@@ -48,10 +47,12 @@ def _started(
     rest = iter(captures)
     first = list(islice(rest, 8))
     with context.pool(settings, count, [*needed, *(c.path for c in first if c.path)], network) as pool:
-        yield pool, chunks(chain(first, rest), _size(count, pool))
+        yield pool, _batches(chain(first, rest), count, pool.size)
 
 
-def _size(count: int, pool: Pool) -> int:
-    """Small work is cut finer, so that the workers finish together. The network takes 8 images at a time."""
-    share = max(1, -(-count // pool.size))
-    return min(BATCH, share, max(8, share // 64 * 8))
+def _batches(captures: Iterator[Capture], count: int, workers: int) -> Iterator[list[Capture]]:
+    """They shrink toward the end, so that the workers finish together. The network takes 8 images at a time."""
+    least = min(8, max(1, -(-count // workers)))
+    while batch := list(islice(captures, min(BATCH, max(least, count // (4 * workers) // 8 * 8)))):
+        count -= len(batch)
+        yield batch

@@ -1,14 +1,14 @@
 """Rewriting segments: merging small ones, and changing or dropping rows."""
 
 from collections import defaultdict
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Sequence
 
 import numpy as np
 import pyarrow as pa
 
 from veinray.arrays import Array
 from veinray.store.folder import Folder
-from veinray.store.segments import MAX_ROWS, Segment, read_segment, write_segment
+from veinray.store.segments import MAX_ROWS, Segment, locate, read_segment, write_segment
 
 _FAN_IN = 8  # segments of like size are merged at this many, so a row is rewritten at most four times
 
@@ -38,19 +38,15 @@ def compact(folder: Folder, segments: Iterable[Segment], thorough: bool = False)
 
 
 def rewrite(
-    folder: Folder, segments: Iterable[Segment], chosen: Array, change: Callable[[pa.Table, Array], pa.Table]
+    folder: Folder, segments: Sequence[Segment], rows: Array, change: Callable[[pa.Table, Array], pa.Table]
 ) -> tuple[Segment, ...]:
-    """Apply `change(table, its part of chosen)` to each segment that has a chosen row. `chosen` spans them all."""
-    kept, start = [], 0
-    for segment in segments:
-        part = np.asarray(chosen[start : start + segment.rows])
-        start += segment.rows
-        if not part.any():
-            kept.append(segment)
-        elif len(table := change(read_segment(folder, segment), part)):
-            kept.append(write_segment(folder, table))
-    return tuple(kept)
+    """Apply `change(table, which of its rows are meant)` to each segment that has any of these rows."""
+    changed: dict[Segment, Segment | None] = {}
+    for segment, _, places in locate(segments, rows):
+        table = change(read_segment(folder, segment), np.isin(np.arange(segment.rows), places))
+        changed[segment] = write_segment(folder, table) if len(table) else None
+    return tuple(filter(None, (changed.get(segment, segment) for segment in segments)))
 
 
-def drop_rows(folder: Folder, segments: Iterable[Segment], chosen: Array) -> tuple[Segment, ...]:
-    return rewrite(folder, segments, chosen, lambda table, part: table.filter(~part))
+def drop_rows(folder: Folder, segments: Sequence[Segment], rows: Array) -> tuple[Segment, ...]:
+    return rewrite(folder, segments, rows, lambda table, meant: table.filter(~meant))

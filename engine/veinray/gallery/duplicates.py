@@ -12,8 +12,7 @@ from veinray.gallery.searcher import Searcher, View
 from veinray.model.calibration import Calibration
 from veinray.model.strangers import KEPT, SEARCHES, with_tail
 from veinray.results import Candidate, Duplicate
-from veinray.search.cascade import OneShard
-from veinray.search.opening import ShardOpener, ShardPlan, read_encoder
+from veinray.search.opening import open_shard
 from veinray.search.shard import Shard
 from veinray.store.snapshot import Snapshot
 
@@ -25,7 +24,8 @@ _CHUNK = 256
 def dedupe(context: Context, searcher: Searcher, false_pairs: float) -> list[Duplicate]:
     def run(view: View) -> list[Duplicate]:
         snapshot = view.snapshot
-        labels, own = context.store.labels(snapshot), ShardOpener().open(ShardPlan(context.store.folder.url, snapshot))
+        labels = context.store.labels.all(snapshot.segments)
+        own = open_shard(context.store.folder, snapshot, snapshot.segments)
         threshold = _own_tail(view, own).threshold(min(false_pairs / len(labels), 0.5), len(labels))
         best: dict[tuple[str, ...], tuple[float, str, str]] = {}
         with context.progress("Comparing", len(labels)) as advance:
@@ -48,17 +48,16 @@ def dedupe(context: Context, searcher: Searcher, false_pairs: float) -> list[Dup
 
 def enrolled_twice(context: Context, draft: Snapshot, samples: list[bytes]) -> dict[bytes, str]:
     """Those of a draft's new samples that match another subject's earlier one, each with the cause."""
-    folder, labels = context.store.folder, context.store.labels(draft)
-    shard = ShardOpener().open(ShardPlan(folder.url, draft))
-    view = View.of(draft, read_encoder(folder, draft), OneShard(shard))
-    hashes = labels["sample"].combine_chunks()
-    rows = pc.index_in(pa.array(samples, pa.binary()), hashes).to_numpy()
+    view, shard = View.local(context.store.folder, draft)
+    found = context.store.labels.find(draft.segments, sample=samples)
+    hashes = dict(zip(found["row"].to_pylist(), found["sample"].to_pylist(), strict=True))
     turn = {sample: place for place, sample in enumerate(samples)}
+    rows = np.array(sorted(hashes, key=lambda row: turn[hashes[row]]))
     refused: dict[bytes, str] = {}
-    in_the_fit = draft.model.fitted_on == len(labels)  # else they are strangers to it, as probes are
+    in_the_fit = draft.model.fitted_on == draft.rows  # else they are strangers to it, as probes are
     calibration = _own_tail(view, shard) if in_the_fit else draft.model.calibration
-    for row, other in _matches(view, shard, rows, calibration.threshold(_ON_ENTRY_FPIR, len(labels))):
-        ours, theirs = hashes[row].as_py(), bytes.fromhex(other.sample)
+    for row, other in _matches(view, shard, rows, calibration.threshold(_ON_ENTRY_FPIR, draft.rows)):
+        ours, theirs = hashes[row], bytes.fromhex(other.sample)
         if turn.get(theirs, -1) < turn[ours] and theirs not in refused:
             refused.setdefault(ours, f"it matches subject '{other.subject}', with score {other.score:.1f}")
     return refused

@@ -17,6 +17,7 @@ from veinray.gallery.upkeep import settle
 from veinray.results import Receipt
 from veinray.store.erased import add_erased
 from veinray.store.snapshot import Snapshot
+from veinray.store.store import Store
 
 
 def erase(context: Context, subjects: Sequence[str], samples: Sequence[str]) -> Receipt:
@@ -28,30 +29,23 @@ def erase(context: Context, subjects: Sequence[str], samples: Sequence[str]) -> 
         raise UsageError("a sample is named by the 32 hexadecimal digits that `veinray list` shows") from error
     if not (subjects or samples or store.snapshot().state.purging):
         raise UsageError("name the subjects or the samples to erase")
-    store.snapshot()
-    with store.writing("exclusive"):
-        base = latest = store.snapshot()
-        labels = store.labels(base)
-        chosen, unknown = _choose(labels, subjects, hashes)
+    with store.editing("exclusive") as base:
+        found, unknown = _choose(store, base, subjects, hashes)
         # After an interrupted erasure its subjects are unknown already, and only their files remain.
-        if unknown and (chosen.any() or not base.state.purging):
+        if unknown and (len(found) or not base.state.purging):
             if base.state.purging:
                 finish_erasure(context)
             raise UnknownSubjectError(f"{store.folder.url} has no {unknown[0]}; nothing was erased")
         # A whitening fitted on few samples spans their descriptors, and could give them back.
-        refit = bool(chosen.any()) and base.model.fitted_on < FIT_CAP
-        if chosen.any():
-            erased = add_erased(store.folder, base.state, labels["sample"].filter(chosen).to_pylist())
-            state = replace(base.state, erased=erased, purging=True)
-            draft = settle(
-                context,
-                Snapshot(base.version, drop_rows(store.folder, base.segments, chosen), state),
-                "refit" if refit else "end",
-            )
-            latest = store.commit(base, draft, "erase", removed=int(chosen.sum()))
+        latest, refit = base, len(found) > 0 and base.model.fitted_on < FIT_CAP
+        if len(found):
+            erased = add_erased(store.folder, base.state, found["sample"].to_pylist())
+            draft = replace(base, segments=drop_rows(store.folder, base.segments, found["row"].to_numpy()))
+            draft = settle(context, draft.with_state(erased=erased, purging=True), "refit" if refit else "end")
+            latest = store.commit(base, draft, "erase", removed=len(found))
         deleted = len(base.files() - latest.files()) + finish_erasure(context)
         when = datetime.now(UTC).isoformat(timespec="seconds")
-        return Receipt(list(subjects), int(chosen.sum()), refit, deleted, store.snapshot().version, when)
+        return Receipt(list(subjects), len(found), refit, deleted, store.snapshot().version, when)
 
 
 def finish_erasure(context: Context) -> int:
@@ -61,13 +55,12 @@ def finish_erasure(context: Context) -> int:
     if left := store.present() - base.files():
         raise GalleryError(f"{store.folder / min(left)} was kept because the gallery is damaged; see `veinray check`")
     remove_leftovers()
-    store.commit(base, replace(base, state=replace(base.state, purging=False)), "purge")
+    store.commit(base, base.with_state(purging=False), "purge")
     return deleted
 
 
 def rename(context: Context, old: str, new: str, merge: bool) -> int:
     store = context.store
-    store.snapshot()
     if old == new:
         raise UsageError("the old and the new ID are the same")
 
@@ -75,25 +68,22 @@ def rename(context: Context, old: str, new: str, merge: bool) -> int:
         at = table.schema.get_field_index("subject")
         return table.set_column(at, table.field(at), pc.if_else(part, new, table["subject"]))
 
-    with store.writing(), store.leases.hold("commit"):
-        base = store.snapshot()
-        labels = store.labels(base)
-        chosen, unknown = _choose(labels, [old], [])
+    with store.editing() as base:
+        found, unknown = _choose(store, base, [old], [])
         if unknown:
             raise UnknownSubjectError(f"{store.folder.url} has no {unknown[0]}")
-        if (taken := _choose(labels, [new], [])[0].any()) and not merge:
+        if (taken := len(store.labels.find(base.segments, subject=[new]))) and not merge:
             raise UsageError(f"subject '{new}' exists; pass --merge to join the two, which cannot be undone")
-        draft = settle(context, replace(base, segments=rewrite(store.folder, base.segments, chosen, relabel)))
-        store.commit(base, draft, "merge" if taken else "rename")
-        return int(chosen.sum())
+        segments = rewrite(store.folder, base.segments, found["row"].to_numpy(), relabel)
+        store.commit(base, settle(context, replace(base, segments=segments)), "merge" if taken else "rename")
+        return len(found)
 
 
-def _choose(labels: pa.Table, subjects: Sequence[str], samples: Sequence[bytes]) -> tuple[Array, list[str]]:
-    """Which rows are these subjects' or these samples, and which of them have no row."""
-    by_subject = pc.is_in(labels["subject"], pa.array(subjects, pa.string()))
-    chosen = pc.or_(by_subject, pc.is_in(labels["sample"], pa.array(samples, pa.binary())))
-    found = labels.filter(chosen)
+def _choose(
+    store: Store, base: Snapshot, subjects: Sequence[str], samples: Sequence[bytes]
+) -> tuple[pa.Table, list[str]]:
+    """The rows of these subjects and these samples, and which of them have no row."""
+    found = store.labels.find(base.segments, subject=subjects, sample=samples)
     present = {*found["subject"].to_pylist(), *found["sample"].to_pylist()}
     unknown = [f"subject '{subject}'" for subject in subjects if subject not in present]
-    unknown += [f"sample {sample.hex()}" for sample in samples if sample not in present]
-    return chosen.to_numpy(zero_copy_only=False).astype(bool), unknown
+    return found, unknown + [f"sample {sample.hex()}" for sample in samples if sample not in present]

@@ -1,11 +1,12 @@
 """Enrolment: workers extract and write Parquet, and the driver commits it as it arrives."""
 
 import time
+from collections.abc import Callable
 from dataclasses import dataclass, replace
+from typing import TypeVar
 
 import numpy as np
 import pyarrow as pa
-import pyarrow.compute as pc
 
 from veinray.errors import UsageError
 from veinray.gallery.bulk import enrol_all
@@ -19,9 +20,10 @@ from veinray.inputs.sources import Captures
 from veinray.results import Enrolment, Planned, Rejection
 from veinray.settings import Settings
 from veinray.store.erased import read_erased
-from veinray.store.segments import fixed_width
 from veinray.store.snapshot import Snapshot, State
+from veinray.store.store import Store
 
+_T = TypeVar("_T")
 _COMMIT_EVERY = 3.0  # seconds of work that a crash may cost
 _COMMIT_AT_LEAST_EVERY = 10.0  # commits get dearer as a gallery grows, and are spaced out up to this
 
@@ -93,18 +95,23 @@ def _order(context: Context, first: Snapshot, request: Request) -> EnrolOrder:
     store = context.store
 
     def read(snapshot: Snapshot) -> EnrolOrder:
-        known = HashSet(fixed_width(store.labels(snapshot)["sample"], "V16"))
+        known = HashSet(store.labels.samples(snapshot.segments))
         erased = HashSet(b"" if request.restore_erased else read_erased(store.folder, snapshot.state))
         return EnrolOrder(None if request.dry_run else store.folder.url, known, erased, snapshot.state.key)
 
-    return store.read(read) if store.log.latest() else read(first)
+    return _read(store, first, read)
+
+
+def _read(store: Store, first: Snapshot, reader: Callable[[Snapshot], _T]) -> _T:
+    """From the latest version, which may be the empty one before the first."""
+    return store.read(reader) if store.log.latest() else reader(first)
 
 
 def _dry_run(context: Context, captures: Captures, request: Request, first: Snapshot) -> Enrolment:
     order = _order(context, first, request)
     results = enrol_all(context, first.state.settings, captures, captures.count, order, None)
     outcomes = [outcome for result in results for outcome in result.outcomes]
-    labels = context.store.read(context.store.labels) if first.version >= 0 else context.store.labels(first)
+    labels = _read(context.store, first, lambda snapshot: _related(context.store, snapshot, outcomes))
     report = Enrolment(gallery_version=first.version if first.version >= 0 else None)
     new = _account(outcomes, labels, {}, report)
     report.planned = [
@@ -125,11 +132,13 @@ def _commit(
         base = store.log.latest() or first
         if (base.state.settings, base.state.weights) != (first.state.settings, first.state.weights):
             raise UsageError(f"{store.folder.url} was made meanwhile by another enrolment, with other settings")
-        labels = store.labels(base)
+        labels = _related(store, base, outcomes)
 
         def drafted(new: set[int]) -> Snapshot:
-            kept = drop_rows(store.folder, parts, np.array([id(outcome) not in new for outcome in extracted], bool))
-            return settle(context, replace(base, segments=(*base.segments, *kept)), occasion)
+            kept = drop_rows(store.folder, parts, np.flatnonzero([id(outcome) not in new for outcome in extracted]))
+            newcomers = {o.capture.subject for o in extracted if id(o) in new} - set(labels["subject"].to_pylist())
+            draft = replace(base, segments=(*base.segments, *kept))
+            return settle(context, draft, occasion, base.state.subjects + len(newcomers))
 
         refused: dict[bytes, str] = {}
         if request.reject_duplicates and (new := _account(outcomes, labels, refused, Enrolment())):
@@ -145,12 +154,21 @@ def _commit(
             store.folder.delete(name)
 
 
+def _related(store: Store, snapshot: Snapshot, outcomes: list[Outcome]) -> pa.Table:
+    """The labels of the gallery's rows that bear on these."""
+    extracted = [outcome.capture for outcome in outcomes if outcome.extracted]
+    return store.labels.find(
+        snapshot.segments,
+        sample={outcome.sample for outcome in outcomes},
+        subject={capture.subject for capture in extracted},
+        path={capture.path for capture in extracted} - {None},
+    )
+
+
 def _account(outcomes: list[Outcome], labels: pa.Table, refused: dict[bytes, str], report: Enrolment) -> set[int]:
     """Count each outcome in the report, and give the identities of those that are new to the gallery."""
-    present = labels.filter(pc.is_in(labels["sample"], pa.array([o.sample for o in outcomes], pa.binary())))
-    owners = dict(zip(present["sample"].to_pylist(), present["subject"].to_pylist(), strict=True))
-    paths = pa.array([o.capture.path for o in outcomes if o.extracted and o.capture.path], pa.string())
-    reused = set(labels["path"].filter(pc.is_in(labels["path"], paths)).to_pylist())
+    owners = dict(zip(labels["sample"].to_pylist(), labels["subject"].to_pylist(), strict=True))
+    reused = set(labels["path"].drop_null().to_pylist())
     new = set()
     for outcome in outcomes:
         capture, owner = outcome.capture, owners.get(outcome.sample)

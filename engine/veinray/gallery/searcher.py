@@ -8,10 +8,12 @@ from typing import TYPE_CHECKING, TypeVar
 from veinray.cluster.connection import connect
 from veinray.errors import CacheError, DamageError, GalleryError
 from veinray.gallery.context import Context
-from veinray.gallery.upkeep import build_caches, missing_caches
+from veinray.gallery.indexing import build_caches, missing_caches
 from veinray.model.encoder import Encoder
 from veinray.search.cascade import Cascade, OneShard, Shards
-from veinray.search.opening import ShardOpener, ShardPlan, read_encoder
+from veinray.search.opening import ShardOpener, ShardPlan, open_shard, read_encoder
+from veinray.search.shard import Shard
+from veinray.store.folder import Folder
 from veinray.store.snapshot import Snapshot
 
 if TYPE_CHECKING:
@@ -36,6 +38,12 @@ class View:
             encoder,
             Cascade(shards, state.settings, snapshot.model.calibration, state.subjects, state.templates),
         )
+
+    @staticmethod
+    def local(folder: Folder, snapshot: Snapshot) -> tuple["View", Shard]:
+        """Of a version that need not be committed, and its one shard."""
+        shard = open_shard(folder, snapshot, snapshot.segments)
+        return View.of(snapshot, read_encoder(folder, snapshot), OneShard(shard)), shard
 
 
 class Searcher:

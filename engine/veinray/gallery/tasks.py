@@ -28,7 +28,7 @@ ERASED_EARLIER = "this image was erased from the gallery; --restore-erased enrol
 class HashSet:
     """16-byte hashes in two sorted arrays, which the workers on a node share without copying."""
 
-    def __init__(self, hashes: bytes | Array) -> None:
+    def __init__(self, hashes: bytes) -> None:
         halves = np.frombuffer(hashes, "<u8").reshape(-1, 2)
         self._first, self._second = halves[np.argsort(halves[:, 0])].T.copy()
 

@@ -3,7 +3,6 @@
 import numpy as np
 
 from veinray.arrays import Array, Grey, kernel
-from veinray.products import repeatable_blas
 from veinray.settings import SuperpixelSettings
 from veinray.simd import LANES, load, splat, store
 
@@ -20,8 +19,7 @@ def fit_codebook(histograms: Grey, settings: SuperpixelSettings) -> Array:
     counts = counts[counts.any(1)].astype(np.float32)
     points = counts / counts.sum(1, keepdims=True)
     means = faiss.Kmeans(settings.bins, settings.words, niter=12, seed=0, min_points_per_centroid=1)
-    with repeatable_blas():
-        means.train(np.sqrt(points) if settings.rooted else points)
+    means.train(np.sqrt(points) if settings.rooted else points)
     return means.centroids
 
 

@@ -44,14 +44,14 @@ class Encoder:
     mean_ridges: Array
 
     @staticmethod
-    def fit(templates: Array, subjects: Array, classes: Array, settings: Settings) -> "Encoder":
-        """`subjects` and `classes` number each template's subject, and its subject and instance."""
+    def with_codebook(templates: Array, settings: Settings) -> "Encoder":
+        """The one part that is too coarse to remember a subject."""
         nothing = np.zeros(0, np.float32)
         codebook = fit_codebook(templates["histograms"], settings.superpixels)
-        return Encoder(settings, codebook, nothing, nothing, nothing, nothing).refitted(templates, subjects, classes)
+        return Encoder(settings, codebook, nothing, nothing, nothing, nothing)
 
-    def refitted(self, templates: Array, subjects: Array, classes: Array) -> "Encoder":
-        """With the parts that can remember a subject fitted anew. The codebook is too coarse to."""
+    def fitted(self, templates: Array, subjects: Array, classes: Array) -> "Encoder":
+        """With the other parts. `subjects` and `classes` number each template's subject, and its instance too."""
         encoder = self
         if self.settings.descriptor.whitened:
             mean, projection, rotation = fit_whitening(templates["descriptor"], classes)

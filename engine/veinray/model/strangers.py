@@ -50,7 +50,7 @@ def cross_fitted(
     for fold in range(min(_FOLDS, count) if count >= _MIN_SUBJECTS else 0):
         held = subjects % _FOLDS == fold
         rest, probes = templates[~held], spread_over(subjects, held, searches)
-        blind = encoder.refitted(rest, subjects[~held], classes[~held])
+        blind = encoder.fitted(rest, subjects[~held], classes[~held])
         entries = blind.encode(rest)
         cache = SegmentCache("", build_cache(labels.filter(~held), entries), len(entries), entries.dtype)
         trials.append(Trial(Shard([cache], encoder.settings), blind.encode(templates[probes]), owners[probes]))

@@ -3,14 +3,12 @@
 import numpy as np
 
 from veinray.arrays import Array, unit_rows
-from veinray.products import repeatable_blas
 
 DIMENSIONS = 384
 _FLOOR = 0.2  # of the mean eigenvalue, added to each so that noise is not blown up
 _WITHIN_FLOOR = 0.5  # likewise for the variation among one instance's samples
 
 
-@repeatable_blas()
 def fit_whitening(descriptors: Array, classes: Array) -> tuple[Array, Array, Array]:
     """The mean, the (7168, k) projection and the (k, 384) rotation. A few samples span few dimensions, so k is small.
 

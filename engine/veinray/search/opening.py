@@ -1,6 +1,7 @@
 """Opening shards from a gallery's caches, and building the caches that are missing."""
 
-from dataclasses import dataclass
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
 
 from veinray.errors import CacheError
 from veinray.model.encoder import Encoder, entry_type
@@ -46,6 +47,11 @@ class ShardOpener:
 
     def forget(self) -> None:
         self._caches, self._open = {}, None
+
+
+def open_shard(folder: Folder, snapshot: Snapshot, segments: Sequence[Segment]) -> Shard:
+    """These of a version's segments, in this process."""
+    return ShardOpener().open(ShardPlan(folder.url, replace(snapshot, segments=tuple(segments))))
 
 
 def read_encoder(folder: Folder, snapshot: Snapshot) -> Encoder:

@@ -1,6 +1,8 @@
 """Segments: the immutable Parquet files that are a gallery's only record."""
 
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from itertools import accumulate
 from typing import Any
 
 import numpy as np
@@ -45,6 +47,18 @@ class Segment:
     name: str
     rows: int
     size: int
+
+
+def first_rows(segments: Sequence[Segment]) -> list[int]:
+    """Rows are numbered straight through a version's segments."""
+    return list(accumulate((segment.rows for segment in segments), initial=0))[:-1]
+
+
+def locate(segments: Sequence[Segment], rows: np.ndarray[Any, Any]) -> Iterator[tuple[Segment, Any, Any]]:
+    """Each segment that has any of these rows, with their places in the list and in the segment."""
+    for segment, first in zip(segments, first_rows(segments), strict=True):
+        if len(here := np.flatnonzero((rows >= first) & (rows < first + segment.rows))):
+            yield segment, here, rows[here] - first
 
 
 def label_table(rows: list[tuple[Any, ...]]) -> pa.Table:

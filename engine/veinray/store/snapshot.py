@@ -68,6 +68,12 @@ class Snapshot:
             raise GalleryError("the gallery is empty")
         return self.state.model
 
+    def with_state(self, **changes: Any) -> "Snapshot":
+        return replace(self, state=replace(self.state, **changes))
+
+    def with_model(self, model: Model | None) -> "Snapshot":
+        return self.with_state(model=model)
+
     def cache_of(self, segment: Segment) -> str:
         """Its name ties it to the segment and the encoder, so a cache can be missing but never stale."""
         return f"{CACHE}/{_tag(segment.name)}-{_tag(self.model.encoder)}.cache"

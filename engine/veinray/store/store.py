@@ -4,14 +4,12 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from typing import TypeVar
 
-import pyarrow as pa
-
 from veinray import files
 from veinray.errors import DamageError, GalleryError
 from veinray.store.folder import CACHE, ERASED, MODELS, SEGMENTS, Folder
+from veinray.store.labels import Labels
 from veinray.store.leases import Kind, Leases
 from veinray.store.log import Log
-from veinray.store.segments import LABELS, Segment, read_labels
 from veinray.store.snapshot import Snapshot
 
 _T = TypeVar("_T")
@@ -23,7 +21,7 @@ class Store:
         self.folder = Folder(path)
         self.log = Log(self.folder)
         self.leases = Leases(self.folder)
-        self._labels: dict[Segment, pa.Table] = {}
+        self.labels = Labels(self.folder)
 
     def snapshot(self) -> Snapshot:
         if snapshot := self.log.latest():
@@ -40,12 +38,6 @@ class Store:
                 if self.snapshot().version == snapshot.version:
                     raise
 
-    def labels(self, snapshot: Snapshot) -> pa.Table:
-        """Every sample's labels, in the order of the segments."""
-        known = self._labels
-        self._labels = tables = {s: known[s] if s in known else read_labels(self.folder, s) for s in snapshot.segments}
-        return pa.concat_tables([LABELS.empty_table(), *tables.values()])
-
     @contextmanager
     def writing(self, kind: Kind = "write") -> Iterator[str]:
         """Hold a lease, and afterwards delete whatever this or an earlier writer left uncommitted."""
@@ -56,6 +48,13 @@ class Store:
             finally:
                 if outermost:
                     self.sweep()
+
+    @contextmanager
+    def editing(self, kind: Kind = "write") -> Iterator[Snapshot]:
+        """The latest version of a gallery that exists, with the sole right to commit the next."""
+        self.snapshot()
+        with self.writing(kind), self.leases.hold("commit"):
+            yield self.snapshot()
 
     def commit(self, base: Snapshot, draft: Snapshot, operation: str, added: int = 0, removed: int = 0) -> Snapshot:
         """Publish `draft`, then delete the files that only `base` needed. Call it with the commit lease."""

@@ -1,0 +1,70 @@
+import os
+import tempfile
+import tracemalloc
+from datetime import UTC, datetime
+
+import pyarrow as pa
+from hypothesis import given
+from hypothesis import strategies as st
+
+from veinray.gallery.sampling import Lineup
+from veinray.store import labels
+from veinray.store.segments import SCHEMA, label_table, write_segment
+from veinray.store.snapshot import Snapshot
+from veinray.store.store import Store
+
+
+def stored(folder, groups):
+    """A store with a segment of (sample, subject, path) rows for each group, and no templates."""
+    store, segments = Store(folder), []
+    store.folder.create()
+    for group in groups:
+        table = label_table([(sample, who, None, None, path, 1, datetime.now(UTC)) for sample, who, path in group])
+        empty = [pa.array([b""] * len(table))] * (len(SCHEMA) - table.num_columns)
+        segments.append(write_segment(store.folder, pa.Table.from_arrays([*table.columns, *empty], schema=SCHEMA)))
+    return store, tuple(segments)
+
+
+SUBJECTS = st.sampled_from(["7", "007", "é", "NA", "a b", "x"])
+ROWS = st.lists(
+    st.tuples(st.binary(min_size=16, max_size=16), SUBJECTS, st.sampled_from([None, "/a", "/b"])),
+    min_size=1,
+    max_size=20,
+    unique_by=lambda row: row[0],
+)
+
+
+@given(ROWS, st.sets(SUBJECTS), st.sets(st.sampled_from(["/a", "/c"])), st.integers(1, 6))
+def test_lookups_give_what_reading_everything_gives(rows, subjects, paths, size):
+    with tempfile.TemporaryDirectory() as folder:
+        store, segments = stored(folder, [rows[at : at + size] for at in range(0, len(rows), size)])
+        found = store.labels.find(segments, subject=subjects, path=paths, sample=[rows[-1][0], b"short"])
+        expected = [
+            (number, sample)
+            for number, (sample, subject, path) in enumerate(rows)
+            if subject in subjects or path in paths or sample == rows[-1][0]
+        ]
+        assert [(row["row"], row["sample"]) for row in found.to_pylist()] == expected
+        assert store.labels.count_subjects(segments) == len({subject for _, subject, _ in rows})
+        assert store.labels.samples(segments) == b"".join(sample for sample, _, _ in rows)
+
+        chosen = list(dict.fromkeys(subject for _, subject, _ in sorted(rows)))[:3]
+        lineup = Lineup.of(store, Snapshot(0, segments, None), 3)
+        assert [rows[row] for row in lineup.rows] == [r for who in chosen for r in sorted(rows) if r[1] == who]
+
+
+def test_a_lookup_holds_nothing_and_reads_only_the_segment_that_it_needs(tmp_path, monkeypatch):
+    store, segments = stored(tmp_path, ([(os.urandom(16), f"{s}-{n}", None) for n in range(4096)] for s in range(50)))
+    store.labels.find(segments[:1], subject=["warm"])
+    arrow = pa.total_allocated_bytes()
+    tracemalloc.start()
+    assert len(store.labels.find(segments, subject=["nobody"])) == 0
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    assert peak < 3e6 and pa.total_allocated_bytes() - arrow < 1e5  # the keys alone are 8 MB
+
+    read, read_labels = [], labels.read_labels
+    monkeypatch.setattr(labels, "read_labels", lambda *given: read.append(given[1]) or read_labels(*given))
+    assert store.labels.find(segments, subject=["31-5"])["row"].to_pylist() == [31 * 4096 + 5]
+    assert read == [segments[31]]
+    assert store.labels.find(segments[2:4], subject=["3-1"])["row"].to_pylist() == [4097]  # which starts a new file
