@@ -21,7 +21,11 @@ def png(picture: Array) -> bytes:
 
 
 def data_url(picture: Array) -> str:
-    return "data:image/png;base64," + base64.b64encode(png(picture)).decode()
+    return inline(png(picture), "image/png")
+
+
+def inline(data: bytes, kind: str) -> str:
+    return f"data:{kind};base64,{base64.b64encode(data).decode()}"
 
 
 def outlined(capture: Grey, outline: Array | None) -> Array:

@@ -9,7 +9,6 @@ import types
 import typing
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
-from itertools import islice
 from typing import Any
 
 import pyarrow as pa
@@ -18,6 +17,7 @@ from pyarrow import fs
 
 from veinray import files, spreadsheet
 from veinray.errors import InputError, UsageError
+from veinray.threads import chunks
 
 
 def check_output(
@@ -43,12 +43,18 @@ def make_folder(path: files.PathLike) -> str:
 def write_table(path: files.PathLike, records: Iterable[Any], kind: type) -> None:
     """Stream dataclasses of one `kind` to a file that only its owner can read, and that appears whole or not at all."""
     url = check_output(path)
-    with staged(url) as draft:
-        _WRITERS[os.path.splitext(url)[1].lower()](draft, map(dataclasses.asdict, records), arrow_type(kind))
+    with _staged(url) as draft:
+        _WRITERS[os.path.splitext(url)[1].lower()](draft, records, arrow_type(kind))
+
+
+def write_file(url: str, data: bytes) -> None:
+    """Private, and whole or not at all, as a table is."""
+    with _staged(url) as draft, open(draft, "wb") as file:
+        file.write(data)
 
 
 @contextmanager
-def staged(url: str) -> Iterator[str]:
+def _staged(url: str) -> Iterator[str]:
     """A private local path to write to, which becomes `url` if all goes well."""
     with tempfile.TemporaryDirectory(
         prefix=".veinray-", dir=None if files.is_remote(url) else os.path.dirname(url)
@@ -74,27 +80,27 @@ def arrow_type(kind: Any) -> pa.DataType:
     return {int: pa.int64(), float: pa.float64(), bool: pa.bool_()}.get(kind, pa.string())
 
 
-def _write_jsonl(path: str, records: Iterator[dict[str, Any]], _: pa.DataType) -> None:
+def _write_jsonl(path: str, records: Iterable[Any], _: pa.DataType) -> None:
     with open(path, "w", encoding="utf-8") as file:
-        file.writelines(json.dumps(record) + "\n" for record in records)
+        file.writelines(json.dumps(record, default=vars) + "\n" for record in records)
 
 
-def _write_csv(path: str, records: Iterator[dict[str, Any]], kind: pa.DataType) -> None:
+def _write_csv(path: str, records: Iterable[Any], kind: pa.DataType) -> None:
     def cell(value: Any) -> Any:
-        if isinstance(value, list | dict):
-            return json.dumps(value, ensure_ascii=False)
+        if isinstance(value, list):
+            return json.dumps(value, ensure_ascii=False, default=vars)
         return spreadsheet.protect(value) if isinstance(value, str) else value
 
     with open(path, "w", encoding="utf-8", errors="backslashreplace", newline="") as file:
         writer = csv.writer(file)
         writer.writerow(field.name for field in kind)
-        writer.writerows(map(cell, record.values()) for record in records)
+        writer.writerows(map(cell, vars(record).values()) for record in records)
 
 
-def _write_parquet(path: str, records: Iterator[dict[str, Any]], kind: pa.DataType) -> None:
+def _write_parquet(path: str, records: Iterable[Any], kind: pa.DataType) -> None:
     schema = pa.schema(kind)
     with pq.ParquetWriter(path, schema) as writer:
-        while chunk := list(islice(records, 10_000)):
+        for chunk in chunks(map(dataclasses.asdict, records), 10_000):
             writer.write_table(pa.Table.from_pylist(chunk, schema))
 
 

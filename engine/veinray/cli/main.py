@@ -1,5 +1,7 @@
 """The `veinray` command."""
 
+import atexit
+import gc
 import io
 import signal
 import sys
@@ -52,6 +54,9 @@ def run(arguments: Sequence[str] | None = None) -> None:
 
 def main(arguments: Sequence[str] | None = None) -> None:
     signal.signal(signal.SIGTERM, lambda number, _: sys.exit(128 + number))  # so that leases and Ray are let go
+    # Imports make many objects that last. Collecting among them, also at exit, took a quarter of a short command.
+    gc.set_threshold(50_000)
+    atexit.register(gc.freeze)
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")
     run(arguments)

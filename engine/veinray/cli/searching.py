@@ -81,12 +81,11 @@ def explain(
     **options: Any,
 ) -> None:
     """Draw each stage of a search, to see where a capture goes wrong."""
-    from veinray.tables import check_output, staged
+    from veinray.tables import check_output, write_file
 
     url = check_output(output, [image], (".png",))
     explanation = veinray.Gallery(gallery, **options).explain(image, fpir=fpir)
-    with staged(url) as draft, open(draft, "wb") as file:
-        file.write(explanation.png())
+    write_file(url, explanation.png())
     print_identifications([explanation.identification])
     _exit_if_rejected(image, explanation.identification.error)
 

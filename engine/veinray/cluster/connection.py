@@ -7,17 +7,12 @@ import secrets
 import shutil
 import socket
 import sys
-import tempfile
-from contextlib import suppress
 from pathlib import Path
-
-import psutil
 
 from veinray.cluster.compute import LOCAL
 from veinray.errors import ClusterError
+from veinray.scratch import remove_leftovers, scratch_folder
 from veinray.threads import cores
-
-_PREFIX = "vnry-"  # short, like the folder that it is in
 
 
 def connect(address: str | None) -> None:
@@ -59,7 +54,7 @@ def private_environment(home: Path) -> dict[str, str]:
 def _start_embedded() -> None:
     remove_leftovers()
     # Ray makes its folders world-writable and spills objects there, so they go inside one that is private.
-    home = Path(tempfile.mkdtemp(prefix=f"{_PREFIX}{os.getpid()}-", dir=_scratch()))
+    home = scratch_folder(for_sockets=True)
     user_home = str(Path.home())
     os.environ.update(private_environment(home), VEINRAY_USER_HOME=user_home)
     try:
@@ -93,19 +88,6 @@ def restore_home() -> None:
     """In a worker of the embedded Ray: the user's home holds their cloud credentials and caches."""
     if home := os.environ.get("VEINRAY_USER_HOME"):
         os.environ["HOME"] = home
-
-
-def remove_leftovers() -> None:
-    """Delete the folders of this user's embedded Rays whose drivers were killed."""
-    for folder in _scratch().glob(f"{_PREFIX}*-*"):
-        with suppress(OSError, ValueError):
-            if folder.lstat().st_uid == os.getuid() and not psutil.pid_exists(int(folder.name.split("-")[1])):
-                shutil.rmtree(folder)
-
-
-def _scratch() -> Path:
-    """Ray's sockets live below it, and a socket's path has room for about 100 characters."""
-    return Path(tempfile.gettempdir() if len(tempfile.gettempdir()) <= 8 else "/tmp")
 
 
 def _stop(home: Path) -> None:

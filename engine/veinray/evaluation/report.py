@@ -1,8 +1,9 @@
-"""The evaluation as one HTML page that needs no other file."""
+"""Writing an evaluation down: the figures, the scores, and one HTML page that needs no other file."""
 
-import base64
 import io
-from dataclasses import dataclass
+import json
+from dataclasses import asdict, dataclass
+from heapq import nlargest, nsmallest
 from typing import Any
 
 import jinja2
@@ -10,9 +11,13 @@ import numpy as np
 from matplotlib.figure import Figure
 
 from veinray import drawing
+from veinray.evaluation.measures import RANKS, Search
 from veinray.inputs.capture import Capture
 from veinray.inputs.images import read_image
-from veinray.results import Evaluation
+from veinray.results import Evaluation, Score
+from veinray.tables import write_file, write_table
+
+_MISTAKES = 6  # of each kind
 
 TITLES = {
     "rank_1": "Rank 1",
@@ -41,7 +46,40 @@ class Mistake:
     threshold: float | None
 
 
-def render(evaluation: Evaluation, curves: dict[str, Any], weakest: list[Mistake], strongest: list[Mistake]) -> str:
+def write_report(
+    folder: str, evaluation: Evaluation, curves: dict[str, Any], searches: list[Search], by_sample: dict[str, Capture]
+) -> None:
+    for name, genuine in (("genuine", True), ("impostor", False)):
+        rows = (
+            Score(search.capture.name, subject, round(score, 3))
+            for search in searches
+            for subject, score in zip(search.compared.subjects, search.compared.scores.tolist(), strict=True)
+            if (subject == search.capture.subject) == genuine
+        )
+        write_table(f"{folder}/{name}.csv", rows, Score)
+
+    write_file(f"{folder}/metrics.json", json.dumps(asdict(evaluation), indent=2).encode())
+    write_file(f"{folder}/report.html", _render(evaluation, curves, *_mistakes(searches, by_sample)).encode())
+
+
+def _mistakes(searches: list[Search], by_sample: dict[str, Capture]) -> tuple[list[Mistake], list[Mistake]]:
+    """The weakest mates and the strongest impostors."""
+    weakest: list[Mistake] = []
+    strongest: list[Mistake] = []
+    for search in searches:
+        for candidate in search.found.candidates:
+            mistake = Mistake(search.capture, by_sample[candidate.sample], candidate.score, search.found.threshold)
+            (weakest if candidate.subject == search.capture.subject else strongest).append(mistake)
+        if search.rank > RANKS and search.capture.subject in search.compared.subjects:
+            mate = next(
+                c for c in by_sample.values() if c.subject == search.capture.subject and c is not search.capture
+            )
+            score = search.compared.scores[search.compared.subjects.index(search.capture.subject or "")]
+            weakest.append(Mistake(search.capture, mate, float(score), search.found.threshold))
+    return nsmallest(_MISTAKES, weakest, lambda m: m.score), nlargest(_MISTAKES, strongest, lambda m: m.score)
+
+
+def _render(evaluation: Evaluation, curves: dict[str, Any], weakest: list[Mistake], strongest: list[Mistake]) -> str:
     environment = jinja2.Environment(loader=jinja2.PackageLoader("veinray.evaluation", ""), autoescape=True)
     environment.filters["picture"] = lambda capture: drawing.data_url(drawing.outlined(read_image(capture.image), None))
     sections = {"Weakest mates": weakest, "Strongest impostors": strongest}
@@ -73,4 +111,4 @@ def _plots(evaluation: Evaluation, curves: dict[str, Any]) -> str:
         axes.grid(alpha=0.25)
     picture = io.BytesIO()
     figure.savefig(picture, format="svg")
-    return "data:image/svg+xml;base64," + base64.b64encode(picture.getvalue()).decode()
+    return drawing.inline(picture.getvalue(), "image/svg+xml")

@@ -1,10 +1,9 @@
 """Running one split: a scratch gallery made from templates in memory, searched as any other is."""
 
-import tempfile
+import shutil
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass
-from datetime import UTC, datetime
+from dataclasses import dataclass, replace
 
 import numpy as np
 import pyarrow as pa
@@ -16,11 +15,12 @@ from veinray.gallery.bulk import probe_all
 from veinray.gallery.context import Context
 from veinray.gallery.identification import answer
 from veinray.gallery.searcher import Searcher, View
-from veinray.gallery.tasks import Probe
+from veinray.gallery.tasks import Probe, label_row
 from veinray.gallery.upkeep import settle
 from veinray.inputs.capture import Capture
 from veinray.progress import silent
 from veinray.results import Identification
+from veinray.scratch import remove_leftovers, scratch_folder
 from veinray.search.cache import owner_keys
 from veinray.settings import Settings
 from veinray.store.segments import MAX_ROWS, label_table, make_table, write_segment
@@ -89,8 +89,8 @@ class ScratchGallery:
 
 def sample_table(samples: Sequence[tuple[Capture, Probe]]) -> pa.Table:
     """The rows that enrolling these would write. Rejected ones have none."""
-    usable, now = [(c, p, p.views[0]) for c, p in samples if p.views is not None], datetime.now(UTC)
-    labels = label_table([(p.sample, c.subject, c.instance, c.session, c.path, p.quality, now) for c, p, _ in usable])
+    usable = [(capture, probe, probe.views[0]) for capture, probe in samples if probe.views is not None]
+    labels = label_table([label_row(capture, probe.sample, probe.quality) for capture, probe, _ in usable])
     return make_table(labels, np.array([template for *_, template in usable]))
 
 
@@ -102,12 +102,12 @@ def scratch_gallery(settings: Settings, samples: Sequence[tuple[Capture, Probe]]
         raise InputError(
             f"none of the gallery's images could be used; the first: {samples[0][1].name}: {samples[0][1].problem}"
         )
-    with tempfile.TemporaryDirectory(prefix="veinray-") as path:
-        store = Store(path)
-        context = Context(store, Compute(workers=0), silent)
+    remove_leftovers()
+    store = Store(scratch_folder())
+    try:
+        context, base = Context(store, Compute(workers=0), silent), Snapshot(-1, (), State(settings, ""))
         store.folder.create()
-        segments = [write_segment(store.folder, sample_table(chunk)) for chunk in chunks(rows, MAX_ROWS)]
-        base = Snapshot(-1, (), State(settings, ""))
-        yield ScratchGallery(
-            context, store.commit(base, settle(context, Snapshot(-1, tuple(segments), base.state)), "enroll")
-        )
+        segments = tuple(write_segment(store.folder, sample_table(chunk)) for chunk in chunks(rows, MAX_ROWS))
+        yield ScratchGallery(context, store.commit(base, settle(context, replace(base, segments=segments)), "enroll"))
+    finally:
+        shutil.rmtree(store.folder.url)

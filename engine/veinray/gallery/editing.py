@@ -8,13 +8,13 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from veinray.arrays import Array
-from veinray.cluster.connection import remove_leftovers
 from veinray.errors import GalleryError, UnknownSubjectError, UsageError
 from veinray.gallery.compaction import drop_rows, rewrite
 from veinray.gallery.context import Context
 from veinray.gallery.sampling import FIT_CAP
 from veinray.gallery.upkeep import settle
 from veinray.results import Receipt
+from veinray.scratch import remove_leftovers
 from veinray.store.erased import add_erased
 from veinray.store.snapshot import Snapshot
 from veinray.store.store import Store

@@ -12,8 +12,8 @@ from veinray.gallery.identification import answer
 from veinray.gallery.searcher import Searcher, View
 from veinray.gallery.tasks import probe_batch, read_capture
 from veinray.inputs.capture import Capture
-from veinray.regions.acquire import SIDE, find_region
-from veinray.regions.region import square
+from veinray.regions.acquire import find_region
+from veinray.regions.region import SIDE, square
 from veinray.results import Candidate, Identification
 from veinray.search.alignment import align
 from veinray.search.cache import owner_keys

@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass, replace
 from datetime import UTC, datetime
+from typing import Any
 
 import cv2
 import numpy as np
@@ -65,7 +66,7 @@ class Enrolled:
 def enrol_batch(worker: Worker, captures: list[Capture], order: EnrolOrder) -> Enrolled:
     outcomes, regions, rows = [], [], []
     for capture in captures:
-        light = replace(capture, image=capture.path or b"")  # the pixels need not travel back
+        light = capture if capture.path else replace(capture, image=b"")  # the pixels need not travel back
         try:
             pixels = read_capture(capture)
             sample = content_hash(pixels)
@@ -74,17 +75,7 @@ def enrol_batch(worker: Worker, captures: list[Capture], order: EnrolOrder) -> E
                     raise ImageError(ERASED_EARLIER)
                 region, quality = _acquire(pixels, worker.settings)
                 regions.append(region)
-                rows.append(
-                    (
-                        sample,
-                        capture.subject,
-                        capture.instance,
-                        capture.session,
-                        capture.path,
-                        quality,
-                        datetime.now(UTC),
-                    )
-                )
+                rows.append(label_row(capture, sample, quality))
             outcomes.append(Outcome(light, sample, new))
         except ImageError as error:
             outcomes.append(Outcome(replace(light, problem=str(error))))
@@ -92,6 +83,10 @@ def enrol_batch(worker: Worker, captures: list[Capture], order: EnrolOrder) -> E
         return Enrolled(outcomes)
     table = make_table(label_table(rows), extract(regions, worker.settings, worker.network))
     return Enrolled(outcomes, write_segment(Folder(order.url), table))
+
+
+def label_row(capture: Capture, sample: bytes, quality: float | None) -> tuple[Any, ...]:
+    return sample, capture.subject, capture.instance, capture.session, capture.path, quality, datetime.now(UTC)
 
 
 @dataclass(frozen=True)

@@ -35,9 +35,11 @@ class Capture:
             return self
         try:
             instance, session = clean_label(self.instance, "instance"), clean_label(self.session, "session")
-            return replace(self, subject=subject_id(self.subject), instance=instance, session=session)
+            subject = subject_id(self.subject)
         except InputError as error:
             return replace(self, problem=str(error))
+        same = (subject, instance, session) == (self.subject, self.instance, self.session)
+        return self if same else replace(self, subject=subject, instance=instance, session=session)
 
 
 def subject_id(text: str | None) -> str:

@@ -4,6 +4,7 @@ import hashlib
 import io
 import os
 import re
+import stat
 import warnings
 
 import cv2
@@ -39,7 +40,7 @@ def content_hash(pixels: Grey) -> bytes:
 
 def _read_file(url: str) -> bytes:
     try:
-        if not files.is_remote(url) and os.path.exists(url) and not os.path.isfile(url):
+        if not files.is_remote(url) and not stat.S_ISREG(os.stat(url).st_mode):
             raise ImageError("a folder or a device, not a file")
         with files.open_file(url) as file:
             _check_bytes(file.size())

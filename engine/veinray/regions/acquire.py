@@ -7,10 +7,9 @@ from veinray.regions.dorsal import dorsal_region
 from veinray.regions.finger import finger_region
 from veinray.regions.palm import palm_region
 from veinray.regions.quality import assess, require_a_picture
-from veinray.regions.region import Region, shrink
+from veinray.regions.region import SIDE, Region, shrink
 from veinray.settings import Modality, Settings
 
-SIDE = 128
 _FINDERS = {Modality.FINGER: finger_region, Modality.DORSAL: dorsal_region, Modality.PALM: palm_region}
 _MAX_ASPECT = 8
 

@@ -13,6 +13,7 @@ _LONG_SIDE = 192  # enough to keep the gaps between spread fingers open
 _MIN_RADIUS = 0.06  # of the long side: a smaller hand has no veins left to see
 _WALL = 2.0  # times as bright as the skin
 _MIN_CONTRAST = 1.3  # skin against background
+_NO_OUTLINE = "no hand found (for ready regions, enrol with --cropped)"
 
 
 @dataclass(frozen=True)
@@ -45,7 +46,7 @@ def find_hand(capture: Grey) -> Hand:
     depth = distance_inside(mask)
     framed = mask[[0, -1]].sum() + mask[:, [0, -1]].sum()  # uneven light has no outline of its own
     if depth.max() < _MIN_RADIUS * max(mask.shape) or framed > 0.65 * len(contour):
-        raise ImageError("no hand found (for ready regions, enrol with --cropped)")
+        raise ImageError(_NO_OUTLINE)
     return Hand(image, mask, contour[:, 0].astype(np.float32), depth)
 
 
@@ -69,7 +70,7 @@ def _foreground(image: Grey) -> Grey:
         raise ImageError("no hand found")
     high, low = cv2.mean(capped, bright)[0], cv2.mean(capped, 1 - bright)[0]
     if high < _MIN_CONTRAST * low + 2:
-        raise ImageError("no hand found (for ready regions, enrol with --cropped)")
+        raise ImageError(_NO_OUTLINE)
     rim = np.r_[bright[0], bright[-1], bright[:, 0], bright[:, -1]]
     if rim.mean() > 0.6 and (middle > (high + low) / 2).mean() < 0.5:  # a hand against a light
         return 1 - bright

@@ -5,9 +5,8 @@ import numpy as np
 
 from veinray.arrays import Grey
 from veinray.errors import ImageError
-from veinray.regions.region import Region, square
+from veinray.regions.region import SIDE, Region, square
 
-_SIDE = 128
 MIN_QUALITY = 0.1  # each measure is scaled so that its limit falls here
 
 
@@ -24,8 +23,8 @@ def require_a_picture(capture: Grey) -> None:
 
 def assess(region: Region) -> float:
     """From 0 to 1: the worst of coverage, exposure, contrast and signal over noise. Raises if it is too low."""
-    pixels = square(region.pixels, _SIDE).astype(np.float32)
-    skin = square(region.skin.astype(np.uint8), _SIDE)
+    pixels = square(region.pixels, SIDE).astype(np.float32)
+    skin = square(region.skin.astype(np.uint8), SIDE)
     inner = cv2.erode(skin, np.ones((13, 13), np.uint8), borderValue=0)
     if inner.mean() < 0.15:
         raise ImageError("too little skin in view")

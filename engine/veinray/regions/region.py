@@ -7,6 +7,8 @@ import numpy as np
 
 from veinray.arrays import Array, Grey
 
+SIDE = 128  # of a region, for all but the `paper` profile's network
+
 
 @dataclass(frozen=True)
 class Region:

@@ -6,8 +6,7 @@ import cv2
 import numpy as np
 
 from veinray.arrays import Array, Grey, unit_rows
-from veinray.regions.acquire import SIDE
-from veinray.regions.region import Region, square
+from veinray.regions.region import SIDE, Region, square
 from veinray.settings import DescriptorSettings, Settings
 from veinray.templates.layout import template_type
 from veinray.templates.ridges import ridge_map
