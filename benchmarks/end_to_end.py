@@ -23,17 +23,20 @@ if __name__ == "__main__":
         enrolling = veinray("enroll", folder / "g", enroll, "--modality", "dorsal")
         searching = veinray("identify", folder / "g", mates, strangers, "--output", folder / "r.jsonl")
         records = [json.loads(line) for line in (folder / "r.jsonl").read_text().splitlines()]
+        deduping = veinray("dedupe", folder / "g", "--output", folder / "pairs.jsonl")
+        pairs = len((folder / "pairs.jsonl").read_text().splitlines())
         state = Gallery(folder / "g")._store.snapshot().state
 
-    costs = (("`enroll`", state.templates, enrolling), ("`identify`", len(records), searching))
+    costs = {"`enroll`": enrolling, "`identify`": searching, "`dedupe`": deduping}
     rows = (
-        (what, f"{count:,}", duration(c.seconds), f"{count / c.seconds:.0f}", f"{c.gigabytes:.1f} GB")
-        for what, count, c in costs
+        (what, f"{count:,}", duration(c.seconds), f"{count / c.seconds:.0f}", f"{c.gigabytes:.1f}", f"{c.driver:.2f}")
+        for (what, c), count in zip(costs.items(), (state.templates, len(records), state.templates), strict=True)
     )
-    table(f"{subjects:,} synthetic subjects", ["Command", "Images", "Time", "A second", "Peak private memory"], rows)
+    header = ["Command", "Images", "Time", "A second", "Peak private memory, GB", "The driver's"]
+    table(f"{subjects:,} synthetic subjects", header, rows)
     accepted = sum(record["subject"] == truth for record, truth in zip(records, truths, strict=False))
     best = [record["candidates"][0]["score"] for record in records[len(truths) :] if record["candidates"]]
-    print(f"\nMates accepted: {accepted} of {len(truths)}.")
+    print(f"\nMates accepted: {accepted} of {len(truths)}. Pairs reported by dedupe, all false: {pairs}.")
     for rate in (0.001, 0.01, 0.1):
         threshold = state.model.calibration.threshold(rate, state.templates)
         print(f"Strangers named at --fpir {rate}: {sum(score >= threshold for score in best)} of {len(best)}.")

@@ -1,58 +1,130 @@
-"""Every command and Python call on a gallery of ten, and on outsized inputs: python -m benchmarks.interfaces"""
+"""Each feature through each interface, on ten subjects and on outsized inputs: python -m benchmarks.interfaces"""
 
 import tempfile
+from dataclasses import dataclass
 from pathlib import Path
 
 import cv2
 import numpy as np
 
+from benchmarks.jobs import job_runner
 from benchmarks.processes import veinray
-from benchmarks.report import duration, seconds, side_by_side, table
+from benchmarks.report import duration, seconds, table
+from benchmarks.serving import ADMIN_TOKEN, serving
 from veinray import Gallery, evaluate, synth
 from veinray.inputs.images import read_image
 
 
-def rows(folder):
+@dataclass(frozen=True)
+class Trial:
+    title: str
+    command: list  # GALLERY stands for the gallery
+    call: object = None  # given a Gallery
+    request: tuple = ()  # the method, the path and httpx's arguments
+    job: bool = False
+
+
+def trials(folder):
     manifest, _ = synth(folder, modality="palm", subjects=10, samples=2, seed=41)
     probe, large, many = folder / "images/synthetic-41-00003-2.png", folder / "large.png", folder / "many.csv"
     enlarged = cv2.resize(read_image(probe), (2592, 1944), interpolation=cv2.INTER_CUBIC)
-    cv2.imwrite(
-        str(large), np.clip(enlarged + np.random.default_rng(0).normal(0, 3, enlarged.shape), 0, 255).astype(np.uint8)
-    )
+    noisy = enlarged + np.random.default_rng(0).normal(0, 3, enlarged.shape)
+    cv2.imwrite(str(large), noisy.clip(0, 255).astype(np.uint8))
     many.write_text("path,subject\n" + "".join(f"absent/{n}.png,{n}\n" for n in range(1_000_000)))
+    other, mate, report = folder / "images/synthetic-41-00004-2.png", "41-00003", folder / "report"
 
-    path, warm = folder / "by-command", Gallery(folder / "by-call")
-    warm.enroll(probe, subject="warm-up", modality="palm")
-    trials = {
-        "`enroll`, 20 images": (["enroll", path, manifest, "--modality", "palm"], lambda: warm.enroll(manifest)),
-        "`identify`, one image": (["identify", path, probe], lambda: warm.identify(probe)),
-        "`identify`, a 5-megapixel PNG": (["identify", path, large], lambda: warm.identify(large)),
-        "`verify`": (["verify", path, "41-00003", probe], lambda: warm.verify("41-00003", probe)),
-        "`explain`": (["explain", path, probe, "--output", folder / "x.png"], lambda: warm.explain(probe).png()),
-        "`dedupe`": (["dedupe", path], warm.dedupe),
-        "`info`": (["info", path], warm.info),
-        "`list`": (["list", path], warm.list),
-        "`check`": (["check", path], warm.check),
-        "`index --refit`": (["index", path, "--refit"], lambda: warm.index(refit=True)),
-        "`rename`": (["rename", path, "41-00001", "x"], lambda: warm.rename("41-00001", "x")),
-        "`erase`": (["erase", path, "x", "--yes"], lambda: warm.erase("x")),
-        "`reextract`": (["reextract", path], warm.reextract),
-        "`evaluate`, 20 images": (
-            ["evaluate", manifest, "--modality", "palm", "--report", folder / "report"],
-            lambda: evaluate(manifest, modality="palm", report=folder / "report"),
+    def post(path, image, **fields):
+        return "POST", f"/v1/{path}", {"files": {"image": image.read_bytes()}, "data": fields}
+
+    return [
+        Trial(
+            "`enroll`, 20 images",
+            ["enroll", "GALLERY", manifest, "--modality", "palm"],
+            lambda g: g.enroll(manifest, modality="palm"),
+            job=True,
         ),
-        "`enroll --dry-run`, a million rows whose files are absent": (
-            ["enroll", path, many, "--dry-run", "--rejects", folder / "rejects.csv"],
-            None,
+        Trial(
+            "`enroll`, one more",
+            ["enroll", "GALLERY", other, "--subject", "41-00004"],
+            lambda g: g.enroll(other, subject="41-00004"),
+            post("enroll", other, subject="41-00004"),
         ),
-    }
-    for title, (command, call) in trials.items():
-        cost = veinray(*command)
-        changes = command[0] in ("enroll", "rename", "erase")  # the others are timed again, once warm
-        timed = "" if call is None else duration(seconds(call) if changes else side_by_side(call, rounds=1)[0])
-        yield title, duration(cost.seconds), timed
+        Trial("`identify`", ["identify", "GALLERY", probe], lambda g: g.identify(probe), post("identify", probe), True),
+        Trial(
+            "`identify`, a 5-megapixel PNG",
+            ["identify", "GALLERY", large],
+            lambda g: g.identify(large),
+            post("identify", large),
+        ),
+        Trial(
+            "`verify`",
+            ["verify", "GALLERY", mate, probe],
+            lambda g: g.verify(mate, probe),
+            post("verify", probe, subject=mate),
+        ),
+        Trial(
+            "`explain`",
+            ["explain", "GALLERY", probe, "--output", folder / "x.png"],
+            lambda g: g.explain(probe).png(),
+            post("explain", probe),
+        ),
+        Trial("`dedupe`", ["dedupe", "GALLERY"], Gallery.dedupe, job=True),
+        Trial("`info`", ["info", "GALLERY"], Gallery.info, ("GET", "/v1/info", {})),
+        Trial("`list`", ["list", "GALLERY"], Gallery.list),
+        Trial("`check`", ["check", "GALLERY"], Gallery.check),
+        Trial("`index --refit`", ["index", "GALLERY", "--refit"], lambda g: g.index(refit=True), job=True),
+        Trial("`rename`", ["rename", "GALLERY", "41-00001", "x"], lambda g: g.rename("41-00001", "x")),
+        Trial(
+            "`erase`",
+            ["erase", "GALLERY", "41-00002", "--yes"],
+            lambda g: g.erase("41-00002"),
+            ("POST", "/v1/erase", {"json": {"subjects": ["41-00002"]}}),
+        ),
+        Trial("`reextract`", ["reextract", "GALLERY"], Gallery.reextract),
+        Trial(
+            "`evaluate`, 20 images",
+            ["evaluate", manifest, "--modality", "palm", "--report", report],
+            lambda g: evaluate(manifest, modality="palm", report=report),
+            job=True,
+        ),
+        Trial(
+            "`enroll --dry-run`, a million rows whose files are absent",
+            ["enroll", "GALLERY", many, "--dry-run", "--rejects", folder / "rejects.csv"],
+        ),
+    ]
+
+
+def column(work, applicable):
+    """One interface at a time, each with a gallery of its own."""
+    return {trial.title: duration(seconds(lambda trial=trial: work(trial))) for trial in applicable}
+
+
+def measure(folder):
+    every = trials(folder)
+
+    def spelt(trial, gallery):
+        return [folder / gallery if word == "GALLERY" else word for word in trial.command]
+
+    columns = [column(lambda trial: veinray(*spelt(trial, "command")), every)]
+    for name in ("warm-up", "python"):
+        gallery = Gallery(folder / name)
+        calls = column(lambda trial, gallery=gallery: trial.call(gallery), [trial for trial in every if trial.call])
+    columns.append(calls)
+    every[0].call(Gallery(folder / "http"))
+    with serving(folder / "http") as service, service.client(ADMIN_TOKEN) as client:
+
+        def send(trial):
+            method, path, arguments = trial.request
+            client.request(method, path, **arguments).raise_for_status()
+
+        columns.append(column(send, [trial for trial in every if trial.request]))
+    with job_runner() as job:
+        jobs = [trial for trial in every if trial.job]
+        columns.append(column(lambda trial: job("veinray", *spelt(trial, "job"), "--address", "auto"), jobs))
+        idle = ("Ray's own share: a job that does nothing", "", "", "", duration(seconds(lambda: job("true"))))
+    return [*((trial.title, *(times.get(trial.title, "") for times in columns)) for trial in every), idle]
 
 
 if __name__ == "__main__":
     with tempfile.TemporaryDirectory() as temporary:
-        table("Each interface", ["", "Command, whole process", "Python, warm"], list(rows(Path(temporary))))
+        table("Each interface", ["", "Command", "Python", "HTTP", "Ray job"], measure(Path(temporary)))

@@ -15,27 +15,33 @@ import psutil
 class Cost:
     seconds: float
     gigabytes: float  # the peak of anonymous memory: mapped caches are the system's to keep or drop
+    driver: float  # the same, of the first process alone
+
+
+def _anonymous(pid: int) -> float:
+    try:
+        return int(re.search(r"RssAnon:\s*(\d+)", Path(f"/proc/{pid}/status").read_text())[1]) * 1024 / 1e9
+    except (OSError, TypeError):  # it has ended
+        return 0
 
 
 def private_gigabytes(pid: int) -> float:
-    total = 0
     with suppress(psutil.Error):
-        for process in [psutil.Process(pid), *psutil.Process(pid).children(recursive=True)]:
-            with suppress(OSError, TypeError):
-                total += int(re.search(r"RssAnon:\s*(\d+)", Path(f"/proc/{process.pid}/status").read_text())[1])
-    return total * 1024 / 1e9
+        return _anonymous(pid) + sum(_anonymous(child.pid) for child in psutil.Process(pid).children(recursive=True))
+    return 0
 
 
 def python(*arguments: object) -> Cost:
-    start, peak, next_look = time.perf_counter(), 0.0, 0.0
+    start, peak, own, next_look = time.perf_counter(), 0.0, 0.0, 0.0
     with subprocess.Popen([sys.executable, *map(str, arguments)], stdout=subprocess.DEVNULL) as process:
         while process.poll() is None:
             if time.perf_counter() > next_look:
                 peak, next_look = max(peak, private_gigabytes(process.pid)), time.perf_counter() + 0.5
+            own = max(own, _anonymous(process.pid))
             time.sleep(0.02)
     if process.returncode not in (0, 3):
         raise RuntimeError(f"{arguments} ended with {process.returncode}")
-    return Cost(time.perf_counter() - start, peak)
+    return Cost(time.perf_counter() - start, peak, own)
 
 
 def veinray(*arguments: object) -> Cost:

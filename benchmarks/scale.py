@@ -127,6 +127,14 @@ def run(data, plot_file=None):
             veinray("enroll", path, newcomer, "--subject", "new"),
             veinray("erase", path, "made up 100-7", "--yes"),
         )
+        others = {
+            "`info`": veinray("info", path),
+            "`verify`": veinray("verify", path, mated[0][0].subject, one),
+            "`explain`": veinray("explain", path, one, "--output", f"{folder}/x.png"),
+            "`rename`": veinray("rename", path, "made up 100-8", "renamed"),
+            "`list`, to Parquet": veinray("list", path, "--output", f"{folder}/list.parquet"),
+            "`check`": veinray("check", path),
+        }
     (small, _), (flat, flat_batch) = flat_search(10_000), flat_search(100_000)
     if plot_file:
         plot(plot_file, measured, flat)
@@ -173,6 +181,8 @@ def run(data, plot_file=None):
             for size, m, i in zip(SIZES, measured.values(), indexing.values(), strict=True)
         )
         table("Scale", header, cells)
+        costs = ((what, duration(cost.seconds), f"{cost.gigabytes:.1f} GB") for what, cost in others.items())
+        table("Other commands at the largest size", ["Command", "Time", "Memory"], costs)
         print(
             f"\n{len(mated)} real probes; {len(mates)} real, {len(donors)} mirrored and {len(drawn)} synthetic "
             "templates, the rest made up."

@@ -3,7 +3,6 @@
 import csv
 import io
 import shutil
-import socket
 import subprocess
 import sys
 import time
@@ -72,12 +71,6 @@ def wait_until(condition, seconds=120):
         assert time.monotonic() < deadline, "timed out"
         time.sleep(0.02)
     return result
-
-
-def free_port():
-    with socket.socket() as probe:
-        probe.bind(("127.0.0.1", 0))
-        return probe.getsockname()[1]
 
 
 def program(command):

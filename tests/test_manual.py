@@ -6,7 +6,8 @@ import subprocess
 import sys
 from pathlib import Path
 
-from tests.support import ROOT, free_port, program
+from tests.support import ROOT, program
+from veinray.cluster.connection import free_port
 
 PAGES = ["quickstart", "images", "thresholds", "galleries", "service", "format"]
 

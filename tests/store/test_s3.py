@@ -5,8 +5,9 @@ import urllib.request
 import pytest
 from pyarrow import fs
 
-from tests.support import free_port, hands, image, name, program, wait_until
+from tests.support import hands, image, name, program, wait_until
 from veinray import Gallery, files
+from veinray.cluster.connection import free_port
 from veinray.results import Identification
 from veinray.tables import write_table
 

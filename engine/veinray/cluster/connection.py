@@ -38,17 +38,20 @@ def connect(address: str | None) -> None:
 def private_environment(home: Path) -> dict[str, str]:
     """The variables that keep Ray's processes on loopback and silent. `home` is a private folder."""
     (home / "ray_bootstrap_config.yaml").write_text("{}")  # without it the head asks cloud metadata services
-    with socket.socket() as unused:
-        unused.bind(("127.0.0.1", 0))
-        port = unused.getsockname()[1]
     return {
         "HOME": str(home),
         "RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "0",  # despite its name, this binds Linux to loopback too
         "RAY_USAGE_STATS_ENABLED": "0",
-        "RAY_USAGE_STATS_REPORT_URL": f"http://127.0.0.1:{port}/",
+        "RAY_USAGE_STATS_REPORT_URL": f"http://127.0.0.1:{free_port()}/",
         "RAY_AUTH_MODE": "token",
         "RAY_AUTH_TOKEN": os.environ.get("RAY_AUTH_TOKEN") or secrets.token_hex(32),
     }
+
+
+def free_port() -> int:
+    with socket.socket() as unused:
+        unused.bind(("127.0.0.1", 0))
+        return unused.getsockname()[1]
 
 
 def _start_embedded() -> None:

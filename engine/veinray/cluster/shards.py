@@ -83,27 +83,31 @@ class ShardActors:
         for number in set(self._actors) - set(numbers):
             self.dismiss(number, self._actors[number])
         parts = [tuple(s for s in snapshot.segments if self._homes[s.name] == number) for number in numbers]
-        for number in numbers:  # now, before extraction takes the GPUs that are left
-            self.actor(number)
+        self.started(*numbers)  # now, before extraction takes the GPUs that are left
         return RayShards(
             self, [ShardPlan(url, replace(snapshot, segments=p), n) for n, p in zip(numbers, parts, strict=True)]
         )
 
-    def actor(self, number: int) -> Any:
+    def started(self, *numbers: int) -> list[Any]:
+        """These shards' actors. Those that are missing start side by side."""
         with self._lock:
-            if number not in self._actors:
-                # Searching takes up to half the GPUs, and extraction the rest.
-                gpus = 0 if self._compute.device == "cpu" else int(ray.cluster_resources().get("GPU", 0)) // 2
-                place = {"num_gpus": 1} if number < gpus else {"scheduling_strategy": _in_turn(number)}
-                actor = _SHARD.options(**place).remote()
-                self._actors[number] = actor
+            new = {number: self._start(number) for number in numbers if number not in self._actors}
+            self._actors |= new
+            for number, actor in new.items():
                 with suppress(RayActorError):  # the next call finds out, and replaces it
                     try:
                         ray.get(actor.ready.remote(), timeout=PATIENCE)
                     except GetTimeoutError as error:
-                        ray.kill(self._actors.pop(number))
+                        for unplaced in new:
+                            ray.kill(self._actors.pop(unplaced))
                         raise ClusterError(f"the cluster has no room for shard {number}") from error
-            return self._actors[number]
+            return [self._actors[number] for number in numbers]
+
+    def _start(self, number: int) -> Any:
+        """Searching takes up to half the GPUs, and extraction the rest."""
+        gpus = 0 if self._compute.device == "cpu" else int(ray.cluster_resources().get("GPU", 0)) // 2
+        place = {"num_gpus": 1} if number < gpus else {"scheduling_strategy": _in_turn(number)}
+        return _SHARD.options(**place).remote()
 
     def dismiss(self, number: int, actor: Any) -> None:
         with self._lock, suppress(RayError):
@@ -123,7 +127,7 @@ class RayShards:
 
     def ask(self, method: str, *arguments: Any) -> list[Any]:
         def send(plan: ShardPlan) -> tuple[Any, Any]:
-            actor = self._actors.actor(plan.number)
+            (actor,) = self._actors.started(plan.number)
             return actor, actor.ask.remote(plan, method, arguments)
 
         def receive(plan: ShardPlan, actor: Any, call: Any, tries: int = _TRIES) -> Any:
