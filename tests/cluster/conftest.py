@@ -14,7 +14,7 @@ import psutil
 import pytest
 
 from tests.support import ROOT
-from veinray.cluster.connection import private_environment
+from veinray.cluster.connection import free_port, private_environment
 from veinray.templates.weights import locate_weights
 
 
@@ -90,7 +90,7 @@ def start_cluster(gpus, port):
 @pytest.fixture(scope="module")
 def cluster():
     """A head with no CPUs, and two workers with one each."""
-    with start_cluster(0()) as started:
+    with start_cluster(0, free_port()) as started:
         yield started
 
 
