@@ -1,3 +1,6 @@
+import gc
+import weakref
+
 import pyarrow.parquet as pq
 import pytest
 
@@ -132,3 +135,14 @@ def test_reextraction_loses_nothing_unless_told_to(tmp_path):
     assert gallery.info().templates == 4
     assert gallery.reextract(profile="default", drop_missing=True).rejected == 2
     assert [record.subject for record in gallery.identify(hands(range(4), (1,)))] == [None, name(1), None, name(3)]
+
+
+def test_an_erasure_lets_go_of_the_old_templates_at_once(gallery):
+    gallery.identify(image(0, 2))
+    shard = weakref.ref(gallery._searcher.run(lambda view: view.cascade.shards.shard, None))
+    gc.disable()
+    try:
+        gallery.erase(name(0))
+        assert shard() is None
+    finally:
+        gc.enable()

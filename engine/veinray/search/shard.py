@@ -1,7 +1,7 @@
 """One part of a gallery, and each stage of the cascade over it. Every method takes a batch of probes."""
 
 from collections.abc import Sequence
-from functools import cached_property
+from functools import cached_property, partial
 from typing import TYPE_CHECKING
 
 import numpy as np
@@ -37,7 +37,7 @@ class Shard:
         if self._settings.descriptor.whitened and len(self.entries) > EXACT_UP_TO and not gpu:
             return ScanIndex([cache.codes for cache in caches], [cache.rows for cache in caches])
         dimensions = self.entries.kind["vector"].shape[0]
-        return FlatIndex(lambda rows: self.entries.fetch("vector", rows), len(self.entries), dimensions, gpu)
+        return FlatIndex(partial(self.entries.fetch, "vector"), len(self.entries), dimensions, gpu)
 
     @cached_property
     def _by_owner(self) -> tuple[Array, Array]:

@@ -1,5 +1,8 @@
 """Running the service."""
 
+import ctypes
+import gc
+import platform
 import signal
 import socket
 from collections.abc import Callable
@@ -15,9 +18,12 @@ from veinray.service.guard import Tokens
 from veinray.settings import Modality
 from veinray.synthesis.capturing import captures
 
+_M_ARENA_MAX = -8  # of glibc's mallopt
+
 
 def serve(gallery: Gallery, tokens: Tokens, host: str, port: int, announce: Callable[[str], None]) -> None:
     """Until SIGINT or SIGTERM, which let the requests in hand finish. `announce` is given the URL once it is warm."""
+    _keep_memory_flat()
     gallery.identify(Capture(captures(Modality(gallery.info().modality), 0, 0, 1)[0]))
     try:
         listener = socket.create_server((host, port), family=socket.AF_INET6 if ":" in host else socket.AF_INET)
@@ -32,3 +38,10 @@ def serve(gallery: Gallery, tokens: Tokens, host: str, port: int, announce: Call
         signal.signal(number, server.handle_exit)
     announce(f"http://{f'[{host}]' if ':' in host else host}:{listener.getsockname()[1]}")
     server.run([listener])
+
+
+def _keep_memory_flat() -> None:
+    """glibc gives threads heaps of their own, and each would come to keep the freed arrays of a whole refit."""
+    if platform.libc_ver()[0] == "glibc":
+        ctypes.CDLL(None).mallopt(_M_ARENA_MAX, 1)
+    gc.set_threshold(700)  # Python's default, which the command line raises for short runs
