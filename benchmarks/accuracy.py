@@ -14,8 +14,8 @@ from benchmarks.report import table
 from veinray import Gallery
 from veinray.errors import ImageError
 from veinray.evaluation.trials import scratch_gallery
+from veinray.extractor1.acquire import acquire
 from veinray.inputs.images import read_image
-from veinray.regions.acquire import acquire
 
 
 def protocol(data, profile="default"):

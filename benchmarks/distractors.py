@@ -7,11 +7,11 @@ import cv2
 import numpy as np
 
 from benchmarks import changes
-from benchmarks.real import CONTEXT, RealSet, Sample
+from benchmarks.real import RUNTIME, RealSet, Sample
 from veinray import Capture
-from veinray.arrays import unit_rows
 from veinray.evaluation.trials import extract_probes
-from veinray.regions.acquire import find_region
+from veinray.extractor1.acquire import find_region
+from veinray.kernels.arrays import unit_rows
 from veinray.settings import Modality, Settings
 from veinray.store.segments import label_table, make_table
 from veinray.synthesis.capturing import captures
@@ -41,7 +41,7 @@ def synthetic(real: RealSet, subjects: int) -> list[Sample]:
         for n in range(subjects)
         for image in captures(Modality.PALM, 5, n, EACH)
     ]
-    return list(zip(drawn, extract_probes(CONTEXT, real.settings, drawn), strict=True))
+    return list(zip(drawn, extract_probes(RUNTIME, real.settings, drawn), strict=True))
 
 
 class MadeUp:

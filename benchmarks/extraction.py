@@ -18,19 +18,19 @@ from threadpoolctl import threadpool_limits
 
 from benchmarks.plain_network import as_input, plain_network, torchvision_features
 from benchmarks.processes import veinray
-from benchmarks.real import CONTEXT
+from benchmarks.real import RUNTIME
 from benchmarks.report import RATIOS, ratio, side_by_side, table
 from veinray import Capture, synth
-from veinray.gallery.tasks import probe_batch
+from veinray.extractor1.acquire import find_region
+from veinray.index.encoder import Encoder
 from veinray.inputs.images import read_image
-from veinray.model.encoder import Encoder
-from veinray.regions.acquire import find_region
+from veinray.kernels.threads import cores
 from veinray.regions.region import square
-from veinray.search.alignment import align
 from veinray.settings import Settings
+from veinray.stages.alignment import align
 from veinray.templates.scf import spp_scf
 from veinray.templates.spf import superpixel_features
-from veinray.threads import cores
+from veinray.workers.tasks import probe_batch
 
 DEFAULT, PAPER = Settings.of("dorsal"), Settings.of("dorsal", profile="paper")
 
@@ -62,7 +62,7 @@ def onnx_session(features, example):
 
 def on_one_core(paths):
     captures, features, count = [Capture(str(path)) for path in paths], torchvision_features(), len(paths)
-    default, paper = CONTEXT.worker(DEFAULT), CONTEXT.worker(PAPER)
+    default, paper = RUNTIME.worker(DEFAULT), RUNTIME.worker(PAPER)
     works = (
         lambda: plain_extraction(features, paths),
         lambda: probe_batch(default, captures),

@@ -11,14 +11,14 @@ import torch
 
 from benchmarks.plain_network import as_input, torchvision_features
 from benchmarks.report import side_by_side, table
-from veinray.arrays import unit_rows
-from veinray.model.encoder import Encoder
-from veinray.regions.acquire import find_region
-from veinray.search.wspm import wspm
+from veinray.extractor1.acquire import find_region
+from veinray.index.encoder import Encoder
+from veinray.kernels.arrays import unit_rows
 from veinray.settings import Modality, Settings
+from veinray.stages.wspm import wspm
 from veinray.synthesis.capturing import captures
 from veinray.templates.extractor import extract, network_input
-from veinray.templates.vgg import load_network
+from veinray.templates.network import load_network
 from veinray.templates.weights import load_weights
 
 SUBJECTS = 24

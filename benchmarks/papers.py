@@ -13,20 +13,20 @@ from scipy.stats import ttest_ind
 from sklearn.mixture import GaussianMixture
 from sklearn.svm import SVC
 
-from benchmarks.real import CONTEXT, MAIN, RealSet
+from benchmarks.real import MAIN, RUNTIME, RealSet
 from benchmarks.report import table
-from veinray.arrays import unit_rows
 from veinray.evaluation.metrics import Tradeoff, equal_error_rate, far_at_zero_frr, frr_at
+from veinray.extractor1.acquire import find_region
+from veinray.index.encoder import Encoder
 from veinray.inputs.images import read_image
-from veinray.model.encoder import Encoder
-from veinray.regions.acquire import find_region
+from veinray.kernels.arrays import unit_rows
+from veinray.kernels.threads import chunks, cores, ordered_map
 from veinray.regions.region import square
-from veinray.search.wspm import spm, wspm
+from veinray.stages.wspm import spm, wspm
 from veinray.templates.layout import template_type
 from veinray.templates.lbp import square_codes
 from veinray.templates.scf import contrast_weights, pyramid_pool
 from veinray.templates.spf import equalise, superpixel_features
-from veinray.threads import chunks, cores, ordered_map
 
 EACH = 6  # samples a subject, as in the SPF paper
 GRIDS = (8, 11, 16, 23, 32)  # about 2^6 to 2^10 superpixels
@@ -65,7 +65,7 @@ def fisher_vectors(maps, train):
 def convolutional(real, regions):
     """Recognition rates by cosine and by a linear SVM, with the first three samples as the gallery."""
     images, labels = regions.reshape(-1, 224, 224), np.arange(len(regions)).repeat(EACH)
-    network, train = CONTEXT.worker(real.settings).network, np.arange(len(labels)) % EACH < 3
+    network, train = RUNTIME.worker(real.settings).network, np.arange(len(labels)) % EACH < 3
     pool5 = np.concatenate(list(ordered_map(lambda batch: network(np.array(batch)), chunks(images, 8), cores())))
     poolings = {
         "max": lambda m: m.max((1, 2)),

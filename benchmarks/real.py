@@ -8,20 +8,18 @@ from pathlib import Path
 import numpy as np
 
 from veinray.cluster.compute import Compute
+from veinray.cluster.runtime import Runtime
 from veinray.evaluation.trials import extract_probes
-from veinray.gallery.context import Context
-from veinray.gallery.tasks import Probe
 from veinray.inputs.capture import Capture
 from veinray.inputs.images import read_image
 from veinray.inputs.sources import Captures
-from veinray.progress import silent
 from veinray.results import Identification
 from veinray.settings import Settings
-from veinray.store.store import Store
+from veinray.workers.tasks import Probe
 
 MAIN = ("dorsal", "palm", "finger")
 RAW = ("finger-raw", "palm-raw")
-CONTEXT = Context(Store("unused"), Compute(workers=0), silent)
+RUNTIME = Runtime(Compute(workers=0))
 
 Sample = tuple[Capture, Probe]
 
@@ -46,14 +44,14 @@ class RealSet:
         """Each file is extracted once."""
         known = _known(self)
         if new := [capture for capture in captures if capture.path not in known]:
-            known |= zip((capture.path for capture in new), extract_probes(CONTEXT, self.settings, new), strict=True)
+            known |= zip((capture.path for capture in new), extract_probes(RUNTIME, self.settings, new), strict=True)
         return [(capture, known[capture.path]) for capture in captures]
 
     def changed(self, captures: Sequence[Capture], change: Callable) -> list[Sample]:
         """With `change(pixels, random)` applied to each image."""
         random = np.random.default_rng(0)
         altered = [replace(capture, image=change(read_image(capture.image), random)) for capture in captures]
-        return list(zip(captures, extract_probes(CONTEXT, self.settings, altered), strict=True))
+        return list(zip(captures, extract_probes(RUNTIME, self.settings, altered), strict=True))
 
 
 @cache

@@ -12,14 +12,14 @@ from matplotlib.figure import Figure
 
 from benchmarks.distractors import MadeUp, mirrored, synthetic
 from benchmarks.processes import python, veinray
-from benchmarks.real import CONTEXT, RealSet
+from benchmarks.real import RUNTIME, RealSet
 from benchmarks.report import RATIOS, at_most, duration, ratio, seconds, side_by_side, table
 from veinray import Gallery
 from veinray.evaluation.trials import sample_table
 from veinray.gallery.identification import answer
+from veinray.kernels.threads import chunks, cores, ordered_map
 from veinray.store.segments import MAX_ROWS, write_segment
 from veinray.store.snapshot import Snapshot, State
-from veinray.threads import chunks, cores, ordered_map
 
 SIZES = (10_000, 30_000, 100_000, 1_000_000)
 
@@ -99,7 +99,7 @@ def run(data, plot_file=None):
     drawn, made_up, subjects = synthetic(real, 400), MadeUp(donors), {capture.subject for capture, _ in mates}
     mated, state = (
         [s for s in probes if s[0].subject in subjects],
-        State(real.settings, CONTEXT.weights(real.settings).digest),
+        State(real.settings, RUNTIME.weights(real.settings).digest),
     )
     measured, indexing = {}, {}
     with tempfile.TemporaryDirectory() as folder:

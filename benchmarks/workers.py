@@ -15,7 +15,7 @@ import numpy as np
 from benchmarks.processes import python
 from benchmarks.report import duration, table
 from veinray import Gallery, synth
-from veinray.gallery.context import Context
+from veinray.cluster.runtime import Runtime
 
 
 class BareProcesses:
@@ -42,12 +42,12 @@ def enroll(path, manifest, workers):
         yield lambda count: arrivals.append((time.perf_counter(), count))
 
     @contextmanager
-    def bare(context, settings, *_, **__):
-        BareProcesses.worker = context.worker(settings)
+    def bare(runtime, settings, *_, **__):
+        BareProcesses.worker = runtime.worker(settings)
         yield BareProcesses()
 
     if workers is None:
-        Context.pool = bare
+        Runtime.pool = bare
     Gallery(path, workers=workers, address="local", progress=progress).enroll(manifest, modality="dorsal")
     Path(f"{path}.json").write_text(json.dumps(arrivals))
 

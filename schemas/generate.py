@@ -10,7 +10,7 @@ from veinray.inputs.manifest import COLUMNS
 from veinray.limits import MAX_LABEL_LENGTH
 from veinray.service.app import create_app
 from veinray.service.guard import Tokens
-from veinray.store.segments import SCHEMA
+from veinray.store.segments import LABELS
 from veinray.store.snapshot import FORMAT_VERSION, State
 
 RECORDS = (
@@ -32,7 +32,7 @@ def contracts() -> dict[str, str]:
         columns[name]["maxLength"] = MAX_LABEL_LENGTH
     parquet = [
         {"name": f.name, "type": str(f.type), "nullable": f.nullable, "description": f.metadata[b"comment"].decode()}
-        for f in SCHEMA
+        for f in LABELS
     ]
     documents = {
         f"{name.lower()}.schema.json": TypeAdapter(getattr(results, name)).json_schema() for name in RECORDS

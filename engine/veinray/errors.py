@@ -1,5 +1,23 @@
 """The errors that veinray raises on purpose. The command line and the service each map them once."""
 
+from typing import Literal
+
+# Why an image was rejected, for programs. The codes stay the same from release to release; the texts may not.
+Code = Literal[
+    "unreadable",
+    "bad_label",
+    "blank",
+    "blurred",
+    "noisy",
+    "overexposed",
+    "underexposed",
+    "too_little_skin",
+    "no_hand",
+    "no_finger",
+    "not_veins",
+    "not_cropped",
+]
+
 
 class VeinrayError(Exception):
     """Something failed, for a reason that the message gives."""
@@ -16,6 +34,10 @@ class InputError(VeinrayError):
 class ImageError(InputError):
     """One image cannot be used. Bulk work reports it and goes on."""
 
+    def __init__(self, cause: str, code: Code = "unreadable") -> None:
+        super().__init__(cause)
+        self.code = code
+
 
 class UnknownSubjectError(InputError):
     """The gallery holds no such subject or sample."""
@@ -27,6 +49,10 @@ class GalleryError(VeinrayError):
 
 class DamageError(GalleryError):
     """A file of the gallery is missing or fails its checksum."""
+
+
+class SupersededError(GalleryError):
+    """A commit replaced the version that was being read. `Store.read` starts again on the new one."""
 
 
 class BusyError(GalleryError):

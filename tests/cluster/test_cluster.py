@@ -10,6 +10,7 @@ from benchmarks.serving import TOKEN, serving
 from tests.support import ROOT, VEINRAY, encoded, hands, image, name, wait_until, write_set
 from veinray import Capture, Gallery
 from veinray.errors import ClusterError
+from veinray.search.shard import Shard
 from veinray.templates.weights import locate_weights
 
 
@@ -97,7 +98,7 @@ def shards_follow_changes(path):
         assert sharded.identify(probes, exhaustive=True) == Gallery(path).identify(probes, exhaustive=True)
         with pytest.raises(ClusterError, match="part of a gallery gives no answer"):
             shards._TRIES = 2
-            sharded._searcher.run(lambda view: view.cascade.shards.ask("ridges", Poison()), None)
+            sharded._searcher.run(lambda view: view.cascade.shards.each(Shard.ridges, Poison()), None)
 
 
 def test_a_path_that_a_node_cannot_see_fails_at_the_start(cluster, path, dataset):

@@ -7,7 +7,7 @@ import psutil
 from tests.cluster.conftest import private_ray
 from tests.support import ROOT, VEINRAY, hands, loopback_only, program, wait_until, write_set
 from veinray import Gallery
-from veinray.scratch import remove_leftovers
+from veinray.io.scratch import remove_leftovers
 from veinray.templates.weights import locate_weights
 
 

@@ -33,7 +33,7 @@ import ray
 from tests.support import hands
 from veinray import Gallery
 from veinray.cluster import actors
-from veinray.templates.vgg import load_network
+from veinray.templates.network import load_network
 
 class OnCpu(actors.NetworkActor):
     def __init__(self, weights):

@@ -11,8 +11,9 @@ from pathlib import Path
 
 from tests.support import ROOT, contents, hands, image, name
 from veinray import Gallery
+from veinray.cluster import bulk
 from veinray.errors import UnknownSubjectError
-from veinray.gallery import bulk, enrolment
+from veinray.gallery import enrolment
 
 BEFORE = set(range(7))
 OPERATIONS = {

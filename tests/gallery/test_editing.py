@@ -7,7 +7,7 @@ import pytest
 from tests.support import contents, hands, image, name, write_set
 from veinray import Gallery
 from veinray.errors import BusyError, InputError, UnknownSubjectError, UsageError
-from veinray.gallery import editing
+from veinray.gallery import erasure
 from veinray.store import leases
 from veinray.store.folder import Folder
 
@@ -51,7 +51,7 @@ def traces(gallery, path, subject):
 
 @pytest.mark.parametrize("refit", [True, False])
 def test_nothing_of_an_erased_subject_is_in_any_file(gallery, path, monkeypatch, refit):
-    monkeypatch.setattr(editing, "FIT_CAP", 5000 if refit else 1)
+    monkeypatch.setattr(erasure, "FIT_CAP", 5000 if refit else 1)
     marks, (model,) = traces(gallery, path, name(3)), (path / "models").iterdir()
     for file in [*(path / "segments").iterdir(), *(path / "cache").iterdir()]:  # what a crashed writer leaves
         file.with_name(f".{file.name}.part").write_bytes(file.read_bytes())

@@ -13,9 +13,12 @@ from deltalake import DeltaTable
 
 from tests.support import VEINRAY, answers, contents, encoded, hands, image, name, write_set
 from veinray import Capture, Gallery
+from veinray.cluster import bulk
+from veinray.drafts import context, fitting, preparation
 from veinray.errors import GalleryError, UsageError, WeightsError
-from veinray.gallery import bulk, context, enrolment, fitting, tasks, upkeep
+from veinray.gallery import enrolment
 from veinray.templates.weights import export_weights
+from veinray.workers import tasks
 
 
 @pytest.mark.parametrize("modality", ["finger", "dorsal", "palm"])
@@ -127,7 +130,7 @@ def test_fifty_small_steps_are_as_good_as_one(tmp_path):
 
 
 def test_past_the_cap_growth_recalibrates_and_does_not_refit(tmp_path, monkeypatch):
-    monkeypatch.setattr(upkeep, "FIT_CAP", 20)
+    monkeypatch.setattr(preparation, "FIT_CAP", 20)
     monkeypatch.setattr(fitting, "FIT_CAP", 20)
     monkeypatch.setattr(fitting, "SEARCHES", 20)
     gallery = Gallery(tmp_path / "g")
@@ -182,7 +185,7 @@ def test_any_delta_reader_sees_the_rows_and_they_are_small(original):
 
 def test_an_unfinished_enrolment_leaves_a_cheap_model_that_works_and_is_replaced(tmp_path, monkeypatch):
     monkeypatch.setattr(enrolment, "_COMMIT_EVERY", 0)
-    monkeypatch.setattr(upkeep, "_MIDWAY_AT", 4)
+    monkeypatch.setattr(preparation, "_MIDWAY_AT", 4)
     monkeypatch.setattr(fitting, "_PROVISIONAL_LEAST", 16)
     monkeypatch.setattr(bulk, "BATCH", 8)
 

@@ -9,8 +9,8 @@ from hypothesis import strategies as st
 from tests.support import ROOT
 from veinray.errors import InputError, UsageError
 from veinray.inputs.sources import Captures
+from veinray.io.tables import write_table
 from veinray.results import Rejection
-from veinray.tables import write_table
 
 
 def read(tmp_path, text, encoding="utf-8"):

@@ -7,9 +7,9 @@ import pyarrow as pa
 from hypothesis import given
 from hypothesis import strategies as st
 
-from veinray.gallery.sampling import Lineup
+from veinray.drafts.sampling import SubjectRows
 from veinray.store import labels
-from veinray.store.segments import SCHEMA, label_table, write_segment
+from veinray.store.segments import label_table, write_segment
 from veinray.store.snapshot import Snapshot
 from veinray.store.store import Store
 
@@ -20,8 +20,7 @@ def stored(folder, groups):
     store.folder.create()
     for group in groups:
         table = label_table([(sample, who, None, None, path, 1, datetime.now(UTC)) for sample, who, path in group])
-        empty = [pa.array([b""] * len(table))] * (len(SCHEMA) - table.num_columns)
-        segments.append(write_segment(store.folder, pa.Table.from_arrays([*table.columns, *empty], schema=SCHEMA)))
+        segments.append(write_segment(store.folder, table))
     return store, tuple(segments)
 
 
@@ -49,8 +48,8 @@ def test_lookups_give_what_reading_everything_gives(rows, subjects, paths, size)
         assert store.labels.samples(segments) == b"".join(sample for sample, _, _ in rows)
 
         chosen = list(dict.fromkeys(subject for _, subject, _ in sorted(rows)))[:3]
-        lineup = Lineup.of(store, Snapshot(0, segments, None), 3)
-        assert [rows[row] for row in lineup.rows] == [r for who in chosen for r in sorted(rows) if r[1] == who]
+        chosen_rows = SubjectRows.of(store, Snapshot(0, segments, None), 3)
+        assert [rows[row] for row in chosen_rows.rows] == [r for who in chosen for r in sorted(rows) if r[1] == who]
 
 
 def test_a_lookup_holds_nothing_and_reads_only_the_segment_that_it_needs(tmp_path, monkeypatch):

@@ -6,10 +6,11 @@ import pytest
 from pyarrow import fs
 
 from tests.support import hands, image, name, program, wait_until
-from veinray import Gallery, files
+from veinray import Gallery
 from veinray.cluster.connection import free_port
+from veinray.io import files
+from veinray.io.tables import write_table
 from veinray.results import Identification
-from veinray.tables import write_table
 
 
 @pytest.fixture(scope="module")

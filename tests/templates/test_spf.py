@@ -3,7 +3,7 @@ import pytest
 from skimage import feature, graph, segmentation
 
 from tests.support import image
-from veinray.regions.acquire import find_region
+from veinray.extractor1.acquire import find_region
 from veinray.settings import Settings
 from veinray.templates.lbp import UNIFORM_BINS, circle_codes, square_codes
 from veinray.templates.slic import ROUNDS, slic

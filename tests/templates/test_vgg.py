@@ -9,7 +9,8 @@ from benchmarks.plain_network import plain_network, torchvision_features
 from tests.support import image
 from veinray.errors import ClusterError, WeightsError
 from veinray.regions.region import square
-from veinray.templates.vgg import CpuNetwork, load_network
+from veinray.templates.network import load_network
+from veinray.templates.vgg_cpu import CpuNetwork
 from veinray.templates.vgg_torch import TorchNetwork
 from veinray.templates.weights import export_weights, load_weights
 from veinray.templates.winograd import Convolution

@@ -41,7 +41,7 @@ def enroll(
     **options: Any,
 ) -> None:
     """Add images to a gallery, creating it if need be. It is safe to repeat."""
-    from veinray.tables import check_output, write_table
+    from veinray.io.tables import check_output, write_table
 
     if rejects:
         check_output(rejects, [source])

@@ -11,8 +11,8 @@ from typing import Any
 
 from rich.cells import cell_len
 
+from veinray.kernels.threads import chunks
 from veinray.results import Identification
-from veinray.threads import chunks
 
 _PLAIN_EVERY = 10  # seconds between progress lines in a log
 

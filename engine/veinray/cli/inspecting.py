@@ -28,7 +28,7 @@ def history(gallery: Location, output: Output = None) -> None:
 
 
 def _emit(records: list[Any], kind: type, output: str | None) -> None:
-    from veinray.tables import write_table
+    from veinray.io.tables import write_table
 
     if output:
         write_table(output, records, kind)

@@ -10,7 +10,7 @@ from typing import Annotated, Any
 
 import typer
 
-from veinray.cli import building, inspecting, searching, trying
+from veinray.cli import building, inspecting, searching, standalone
 from veinray.cli.display import say
 from veinray.errors import UsageError, VeinrayError
 
@@ -21,7 +21,7 @@ _COMMANDS: dict[str, list[Any]] = {
     "Build": [building.enroll, building.erase, building.rename, building.index, building.reextract],
     "Search": [searching.identify, searching.verify, searching.explain, searching.dedupe, searching.serve],
     "Inspect": [inspecting.info, inspecting.list_samples, inspecting.history, inspecting.check, inspecting.doctor],
-    "Try and measure": [trying.demo, trying.synth, trying.evaluate, trying.export_weights],
+    "Try and measure": [standalone.demo, standalone.synth, standalone.evaluate, standalone.export_weights],
 }
 for panel, commands in _COMMANDS.items():
     for command in commands:

@@ -12,8 +12,8 @@ from typer import Argument, Option
 import veinray
 from veinray.cli.display import counted, print_identifications, print_json, print_rows, say
 from veinray.cli.options import ONE_IMAGE, REJECTED, SEARCHING, Fpir, Json, Location, Output, Pattern, Top, with_options
+from veinray.decision.calibration import DEFAULT_FMR, DEFAULT_FPIR, FALSE_PAIRS
 from veinray.errors import UsageError
-from veinray.model.calibration import DEFAULT_FMR, DEFAULT_FPIR, FALSE_PAIRS
 from veinray.results import Duplicate, Identification
 
 
@@ -29,7 +29,7 @@ def identify(
     **options: Any,
 ) -> None:
     """Find who each probe is, or that it is nobody enrolled."""
-    from veinray.tables import check_output, write_table
+    from veinray.io.tables import check_output, write_table
 
     if output:
         check_output(output, sources)
@@ -81,7 +81,7 @@ def explain(
     **options: Any,
 ) -> None:
     """Draw each stage of a search, to see where a capture goes wrong."""
-    from veinray.tables import check_output, write_file
+    from veinray.io.tables import check_output, write_file
 
     url = check_output(output, [image], (".png",))
     explanation = veinray.Gallery(gallery, **options).explain(image, fpir=fpir)
@@ -104,7 +104,7 @@ def dedupe(
     **options: Any,
 ) -> None:
     """Find one person under two IDs, and samples filed under the wrong subject."""
-    from veinray.tables import check_output, write_table
+    from veinray.io.tables import check_output, write_table
 
     if output:
         check_output(output)

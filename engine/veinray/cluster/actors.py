@@ -9,17 +9,17 @@ from typing import Any
 import ray
 from ray.exceptions import OutOfMemoryError, RayActorError, RayTaskError
 
-from veinray.arrays import Array, Grey
 from veinray.cluster.compute import LOCAL, Compute
 from veinray.cluster.connection import restore_home
 from veinray.cluster.crew import PATIENCE, Crew
 from veinray.cluster.nodes import assigned_device, placement, require_visible
-from veinray.cluster.worker import Item, Result, Worker
 from veinray.errors import ClusterError
+from veinray.kernels.arrays import Array, Grey
+from veinray.kernels.threads import ordered_map
 from veinray.settings import Settings
-from veinray.templates.vgg import Network, load_network
+from veinray.templates.network import Network, load_network
 from veinray.templates.weights import Weights
-from veinray.threads import ordered_map
+from veinray.workers.worker import Item, Result, Worker
 
 _TRIES = 2  # of a batch before it is split, and of one item before it is blamed
 _MAX_LOST_IN_A_ROW = 4  # more than that is the cluster's fault, not the items'

@@ -11,8 +11,8 @@ from pathlib import Path
 
 from veinray.cluster.compute import LOCAL
 from veinray.errors import ClusterError
-from veinray.scratch import remove_leftovers, scratch_folder
-from veinray.threads import cores
+from veinray.io.scratch import remove_leftovers, scratch_folder
+from veinray.kernels.threads import cores
 
 
 def connect(address: str | None) -> None:

@@ -5,9 +5,9 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from importlib import metadata
 
-from veinray import files
 from veinray.cluster.connection import connect
 from veinray.errors import ClusterError, WeightsError
+from veinray.io import files
 from veinray.templates.weights import load_weights, locate_weights
 
 _PACKAGES = ("veinray", "ray", "torch", "faiss-gpu", "faiss-cpu", "numba", "numpy", "pyarrow", "deltalake")

@@ -6,9 +6,9 @@ from typing import Any
 import ray
 from ray.util.scheduling_strategies import NodeAffinitySchedulingStrategy
 
-from veinray import files
 from veinray.cluster.connection import restore_home
 from veinray.errors import ClusterError
+from veinray.io import files
 
 _PATIENCE = 120  # seconds
 

@@ -15,8 +15,9 @@ from veinray.cluster.connection import restore_home
 from veinray.cluster.crew import PATIENCE
 from veinray.cluster.nodes import assigned_device, require_visible, working_nodes
 from veinray.errors import CacheError, ClusterError
-from veinray.model.encoder import entry_type
+from veinray.index.encoder import entry_type
 from veinray.search.opening import ShardOpener, ShardPlan
+from veinray.search.shards import Answer, Arguments, Method
 from veinray.store.snapshot import Snapshot
 
 _TRIES = 3
@@ -32,9 +33,11 @@ class ShardActor:
     def ready(self) -> None:
         pass
 
-    def ask(self, plan: ShardPlan, method: str, arguments: tuple[Any, ...]) -> Any:
+    def call(
+        self, plan: ShardPlan, method: Method[..., Answer], args: tuple[Any, ...], kwargs: dict[str, Any]
+    ) -> Answer:
         try:
-            return getattr(self._opener.open(plan), method)(*arguments)
+            return method(self._opener.open(plan), *args, **kwargs)
         except CacheError:
             self._opener.forget()
             raise
@@ -125,10 +128,12 @@ class RayShards:
     def __init__(self, actors: ShardActors, plans: list[ShardPlan]) -> None:
         self._actors, self.plans = actors, plans
 
-    def ask(self, method: str, *arguments: Any) -> list[Any]:
+    def each(
+        self, method: Method[Arguments, Answer], /, *args: Arguments.args, **kwargs: Arguments.kwargs
+    ) -> list[Answer]:
         def send(plan: ShardPlan) -> tuple[Any, Any]:
             (actor,) = self._actors.started(plan.number)
-            return actor, actor.ask.remote(plan, method, arguments)
+            return actor, actor.call.remote(plan, method, args, kwargs)
 
         def receive(plan: ShardPlan, actor: Any, call: Any, tries: int = _TRIES) -> Any:
             try:

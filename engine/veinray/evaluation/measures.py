@@ -5,15 +5,15 @@ from typing import Any
 
 import numpy as np
 
-from veinray.arrays import Array
 from veinray.errors import InputError
 from veinray.evaluation.metrics import Tradeoff, equal_error_rate, far_at_zero_frr, frr_at, wilson, with_intervals
 from veinray.evaluation.trials import Comparisons
 from veinray.gallery.enrolment import rejection
-from veinray.gallery.tasks import Probe
 from veinray.inputs.capture import Capture
+from veinray.kernels.arrays import Array
 from veinray.results import Evaluation, Identification
 from veinray.settings import Settings
+from veinray.workers.tasks import Probe
 
 RANKS = 10
 _FPIRS = (0.001, 0.01, 0.1)

@@ -4,7 +4,7 @@ from collections.abc import Callable
 
 import numpy as np
 
-from veinray.arrays import Array
+from veinray.kernels.arrays import Array
 from veinray.results import Estimate
 
 _RESAMPLES = 200

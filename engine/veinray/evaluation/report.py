@@ -10,12 +10,12 @@ import jinja2
 import numpy as np
 from matplotlib.figure import Figure
 
-from veinray import drawing
 from veinray.evaluation.measures import RANKS, Search
 from veinray.inputs.capture import Capture
 from veinray.inputs.images import read_image
+from veinray.io.tables import write_file, write_table
+from veinray.pictures import drawing
 from veinray.results import Evaluation, Score
-from veinray.tables import write_file, write_table
 
 _MISTAKES = 6  # of each kind
 

@@ -5,24 +5,23 @@ from typing import Any
 
 import numpy as np
 
-from veinray import files
 from veinray.cluster.compute import Compute
+from veinray.cluster.runtime import Runtime
+from veinray.decision.calibration import DEFAULT_FPIR
 from veinray.errors import UsageError
 from veinray.evaluation.measures import RANKS, Search, measure
 from veinray.evaluation.protocols import Split, split
 from veinray.evaluation.report import write_report
 from veinray.evaluation.trials import extract_probes, scratch_gallery
-from veinray.gallery.context import Context
-from veinray.gallery.tasks import Probe
 from veinray.inputs.capture import Capture
 from veinray.inputs.sources import Captures, Source
+from veinray.io import files
+from veinray.io.tables import make_folder
 from veinray.limits import MAX_EVALUATED
-from veinray.model.calibration import DEFAULT_FPIR
 from veinray.progress import Progress, silent
 from veinray.results import Evaluation
 from veinray.settings import Settings
-from veinray.store.store import Store
-from veinray.tables import make_folder
+from veinray.workers.tasks import Probe
 
 
 def evaluate(
@@ -49,7 +48,7 @@ def evaluate(
     captures = list(listed)
     chosen, splits = split(captures, protocol, folds)
     folder = report and make_folder(report)
-    probes = extract_probes(Context(Store(""), Compute(**compute), progress, weights), settings, captures)
+    probes = extract_probes(Runtime(Compute(**compute), progress, weights), settings, captures)
     probes = _without_copies(probes)
     searches = []
     with progress("Searching", sum(len(places) for _, places in splits)) as advance:

@@ -8,31 +8,31 @@ from dataclasses import dataclass, replace
 import numpy as np
 import pyarrow as pa
 
-from veinray.arrays import Array
+from veinray.cluster.bulk import probe_all
 from veinray.cluster.compute import Compute
+from veinray.cluster.runtime import Runtime
+from veinray.drafts.context import Context
+from veinray.drafts.preparation import prepare
 from veinray.errors import InputError
-from veinray.gallery.bulk import probe_all
-from veinray.gallery.context import Context
 from veinray.gallery.identification import answer
-from veinray.gallery.searcher import Searcher, View
-from veinray.gallery.tasks import Probe, label_row
-from veinray.gallery.upkeep import settle
+from veinray.gallery.searcher import OpenVersion, Searcher
+from veinray.index.cache import owner_keys
 from veinray.inputs.capture import Capture
-from veinray.progress import silent
+from veinray.io.scratch import remove_leftovers, scratch_folder
+from veinray.kernels.arrays import Array
+from veinray.kernels.threads import chunks, cores, ordered_map
 from veinray.results import Identification
-from veinray.scratch import remove_leftovers, scratch_folder
-from veinray.search.cache import owner_keys
 from veinray.settings import Settings
 from veinray.store.segments import MAX_ROWS, label_table, make_table, write_segment
 from veinray.store.snapshot import Snapshot, State
 from veinray.store.store import Store
-from veinray.threads import chunks, cores, ordered_map
+from veinray.workers.tasks import Probe, label_row
 
 _MOST_PAIRS = 2_000_000  # of templates in a split; beyond that, impostors are sampled
 
 
-def extract_probes(context: Context, settings: Settings, captures: Sequence[Capture]) -> list[Probe]:
-    return list(probe_all(context, settings, captures, len(captures), "Extracting"))
+def extract_probes(runtime: Runtime, settings: Settings, captures: Sequence[Capture]) -> list[Probe]:
+    return list(probe_all(runtime, settings, captures, len(captures), "Extracting"))
 
 
 @dataclass(frozen=True)
@@ -48,7 +48,7 @@ class Comparisons:
 class ScratchGallery:
     def __init__(self, context: Context, snapshot: Snapshot) -> None:
         self.snapshot, self._searcher = snapshot, Searcher(context)
-        self.view, self._shard = View.local(context.store.folder, snapshot)
+        self.view, self._shard = OpenVersion.local(context.store.folder, snapshot)
         subjects = context.store.labels.all(snapshot.segments)["subject"].unique().to_pylist()
         self.subjects = dict(sorted(zip(owner_keys(subjects).tolist(), subjects, strict=True)))
 
@@ -105,9 +105,9 @@ def scratch_gallery(settings: Settings, samples: Sequence[tuple[Capture, Probe]]
     remove_leftovers()
     store = Store(scratch_folder())
     try:
-        context, base = Context(store, Compute(workers=0), silent), Snapshot(-1, (), State(settings, ""))
+        context, base = Context(store, Runtime(Compute(workers=0))), Snapshot(-1, (), State(settings, ""))
         store.folder.create()
         segments = tuple(write_segment(store.folder, sample_table(chunk)) for chunk in chunks(rows, MAX_ROWS))
-        yield ScratchGallery(context, store.commit(base, settle(context, replace(base, segments=segments)), "enroll"))
+        yield ScratchGallery(context, store.commit(base, prepare(context, replace(base, segments=segments)), "enroll"))
     finally:
         shutil.rmtree(store.folder.url)

@@ -6,12 +6,12 @@ from dataclasses import replace
 from functools import cached_property
 from typing import TYPE_CHECKING, Any, Self
 
-from veinray import files
 from veinray.cluster.compute import Compute
+from veinray.decision.calibration import DEFAULT_FMR, DEFAULT_FPIR, FALSE_PAIRS
 from veinray.errors import UsageError
 from veinray.inputs.capture import Capture, Image, subject_id
 from veinray.inputs.sources import Captures, Source
-from veinray.model.calibration import DEFAULT_FMR, DEFAULT_FPIR, FALSE_PAIRS
+from veinray.io import files
 from veinray.progress import Progress, silent
 from veinray.results import (
     CheckReport,
@@ -27,7 +27,7 @@ from veinray.results import (
 from veinray.store.store import Store
 
 if TYPE_CHECKING:
-    from veinray.gallery.context import Context
+    from veinray.drafts.context import Context
     from veinray.gallery.explanation import Explanation
     from veinray.gallery.searcher import Searcher
 
@@ -57,9 +57,10 @@ class Gallery:
 
     @cached_property
     def _context(self) -> "Context":
-        from veinray.gallery.context import Context
+        from veinray.cluster.runtime import Runtime
+        from veinray.drafts.context import Context
 
-        return Context(self._store, self._compute, self._progress, self._weights)
+        return Context(self._store, Runtime(self._compute, self._progress, self._weights))
 
     @cached_property
     def _searcher(self) -> "Searcher":
@@ -149,7 +150,7 @@ class Gallery:
 
     def erase(self, *subjects: str, samples: Sequence[str] = ()) -> Receipt:
         """Remove subjects, or single samples, from every file. With neither, finish an interrupted erasure."""
-        from veinray.gallery.editing import erase
+        from veinray.gallery.erasure import erase
 
         receipt = erase(self._context, [*dict.fromkeys(map(subject_id, subjects))], samples)
         self.close()
@@ -157,13 +158,13 @@ class Gallery:
 
     def rename(self, old: str, new: str, *, merge: bool = False) -> int:
         """Give a subject another ID, which with `merge` may be in use. Returns the number of samples moved."""
-        from veinray.gallery.editing import rename
+        from veinray.gallery.renaming import rename
 
         return rename(self._context, subject_id(old), subject_id(new), merge)
 
     def index(self, *, refit: bool = False) -> Info:
         """Merge small segments and rebuild every index from Parquet; with `refit`, the model too."""
-        from veinray.gallery.maintenance import index
+        from veinray.gallery.indexing import index
 
         index(self._context, refit)
         return self.info()
@@ -176,7 +177,7 @@ class Gallery:
 
     def check(self) -> CheckReport:
         """Verify every checksum and count, and rebuild damaged caches."""
-        from veinray.gallery.maintenance import check
+        from veinray.gallery.checking import check
 
         return check(self._context)
 

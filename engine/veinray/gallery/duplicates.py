@@ -6,11 +6,11 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from veinray.arrays import Array
-from veinray.gallery.context import Context
-from veinray.gallery.searcher import Searcher, View
-from veinray.model.calibration import Calibration
-from veinray.model.strangers import KEPT, SEARCHES, with_tail
+from veinray.decision.calibration import Calibration
+from veinray.decision.impostors import KEPT, SEARCHES, with_tail
+from veinray.drafts.context import Context
+from veinray.gallery.searcher import OpenVersion, Searcher
+from veinray.kernels.arrays import Array
 from veinray.results import Candidate, Duplicate
 from veinray.search.opening import open_shard
 from veinray.search.shard import Shard
@@ -22,13 +22,13 @@ _CHUNK = 256
 
 
 def dedupe(context: Context, searcher: Searcher, false_pairs: float) -> list[Duplicate]:
-    def run(view: View) -> list[Duplicate]:
+    def run(view: OpenVersion) -> list[Duplicate]:
         snapshot = view.snapshot
         labels = context.store.labels.all(snapshot.segments)
         own = open_shard(context.store.folder, snapshot, snapshot.segments)
         threshold = _own_tail(view, own).threshold(min(false_pairs / len(labels), 0.5), len(labels))
         best: dict[tuple[str, ...], tuple[float, str, str]] = {}
-        with context.progress("Comparing", len(labels)) as advance:
+        with context.runtime.progress("Comparing", len(labels)) as advance:
             for start in range(0, len(labels), _CHUNK):
                 rows = np.arange(start, min(start + _CHUNK, len(labels)))
                 for row, other in _matches(view, own, rows, threshold):
@@ -48,7 +48,7 @@ def dedupe(context: Context, searcher: Searcher, false_pairs: float) -> list[Dup
 
 def enrolled_twice(context: Context, draft: Snapshot, samples: list[bytes]) -> dict[bytes, str]:
     """Those of a draft's new samples that match another subject's earlier one, each with the cause."""
-    view, shard = View.local(context.store.folder, draft)
+    view, shard = OpenVersion.local(context.store.folder, draft)
     found = context.store.labels.find(draft.segments, sample=samples)
     hashes = dict(zip(found["row"].to_pylist(), found["sample"].to_pylist(), strict=True))
     turn = {sample: place for place, sample in enumerate(samples)}
@@ -63,7 +63,7 @@ def enrolled_twice(context: Context, draft: Snapshot, samples: list[bytes]) -> d
     return refused
 
 
-def _own_tail(view: View, own: Shard) -> Calibration:
+def _own_tail(view: OpenVersion, own: Shard) -> Calibration:
     """Samples that the model was fitted on score lower against each other than probes do, alike or not."""
     cascade = view.cascade
     rows = np.argsort(own.owners, kind="stable")[:: -(-cascade.templates // SEARCHES)]
@@ -71,7 +71,7 @@ def _own_tail(view: View, own: Shard) -> Calibration:
     return with_tail(cascade.calibration, found, cascade.templates, cascade.subjects)
 
 
-def _matches(view: View, own: Shard, rows: Array, threshold: float) -> Iterator[tuple[int, Candidate]]:
+def _matches(view: OpenVersion, own: Shard, rows: Array, threshold: float) -> Iterator[tuple[int, Candidate]]:
     """In the order of `rows`, the other subjects that each matches at this threshold."""
     cascade = view.cascade
     lists = cascade.search(own.entries.whole(rows), _TOP, left_out=own.owners[rows])

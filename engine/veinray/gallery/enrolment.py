@@ -8,13 +8,12 @@ from typing import TypeVar
 import numpy as np
 import pyarrow as pa
 
+from veinray.cluster.bulk import enrol_all
+from veinray.drafts.compaction import drop_rows
+from veinray.drafts.context import Context
+from veinray.drafts.preparation import Occasion, prepare
 from veinray.errors import UsageError
-from veinray.gallery.bulk import enrol_all
-from veinray.gallery.compaction import drop_rows
-from veinray.gallery.context import Context
 from veinray.gallery.duplicates import enrolled_twice
-from veinray.gallery.tasks import Enrolled, EnrolOrder, HashSet, Outcome
-from veinray.gallery.upkeep import Occasion, settle
 from veinray.inputs.capture import Capture
 from veinray.inputs.sources import Captures
 from veinray.results import Enrolment, Planned, Rejection
@@ -22,6 +21,7 @@ from veinray.settings import Settings
 from veinray.store.erased import read_erased
 from veinray.store.snapshot import Snapshot, State
 from veinray.store.store import Store
+from veinray.workers.tasks import Enrolled, EnrolOrder, HashSet, Outcome
 
 _T = TypeVar("_T")
 _COMMIT_EVERY = 3.0  # seconds of work that a crash may cost
@@ -56,7 +56,7 @@ def enroll(context: Context, captures: Captures, request: Request) -> Enrolment:
         pending: list[Enrolled] = []
         due = time.monotonic() + _COMMIT_EVERY
         done = 0
-        for result in enrol_all(context, first.state.settings, captures, captures.count, order, lease):
+        for result in enrol_all(context.runtime, first.state.settings, captures, captures.count, order, lease):
             pending.append(result)
             done += len(result.outcomes)
             if (now := time.monotonic()) >= due and done < captures.count:
@@ -81,7 +81,7 @@ def _starting_point(context: Context, request: Request) -> Snapshot:
                 f"{context.store.folder.url} is a new gallery, so it needs a modality: finger, dorsal or palm"
             )
         settings = Settings.of(request.modality, bool(request.cropped), request.profile or "default")
-        return Snapshot(-1, (), State(settings, "" if request.dry_run else context.weights(settings).digest))
+        return Snapshot(-1, (), State(settings, "" if request.dry_run else context.runtime.weights(settings).digest))
     for name in ("modality", "cropped", "profile"):
         asked, stored = getattr(request, name), getattr(latest.state.settings, name)
         if asked is not None and asked != stored:
@@ -109,7 +109,7 @@ def _read(store: Store, first: Snapshot, reader: Callable[[Snapshot], _T]) -> _T
 
 def _dry_run(context: Context, captures: Captures, request: Request, first: Snapshot) -> Enrolment:
     order = _order(context, first, request)
-    results = enrol_all(context, first.state.settings, captures, captures.count, order, None)
+    results = enrol_all(context.runtime, first.state.settings, captures, captures.count, order, None)
     outcomes = [outcome for result in results for outcome in result.outcomes]
     labels = _read(context.store, first, lambda snapshot: _related(context.store, snapshot, outcomes))
     report = Enrolment(gallery_version=first.version if first.version >= 0 else None)
@@ -138,7 +138,7 @@ def _commit(
             kept = drop_rows(store.folder, parts, np.flatnonzero([id(outcome) not in new for outcome in extracted]))
             newcomers = {o.capture.subject for o in extracted if id(o) in new} - set(labels["subject"].to_pylist())
             draft = replace(base, segments=(*base.segments, *kept))
-            return settle(context, draft, occasion, base.state.subjects + len(newcomers))
+            return prepare(context, draft, occasion, base.state.subjects + len(newcomers))
 
         refused: dict[bytes, str] = {}
         if request.reject_duplicates and (new := _account(outcomes, labels, refused, Enrolment())):

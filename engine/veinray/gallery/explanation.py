@@ -4,23 +4,24 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from veinray import drawing
-from veinray.arrays import Array
+from veinray.drafts.context import Context
 from veinray.errors import ImageError
-from veinray.gallery.context import Context
+from veinray.extractor1.acquire import find_region
 from veinray.gallery.identification import answer
-from veinray.gallery.searcher import Searcher, View
-from veinray.gallery.tasks import probe_batch, read_capture
+from veinray.gallery.searcher import OpenVersion, Searcher
+from veinray.index.cache import owner_keys
 from veinray.inputs.capture import Capture
-from veinray.regions.acquire import find_region
+from veinray.kernels.arrays import Array
+from veinray.pictures import drawing
 from veinray.regions.region import SIDE, square
 from veinray.results import Candidate, Identification
-from veinray.search.alignment import align
-from veinray.search.cache import owner_keys
+from veinray.search.shard import Shard
+from veinray.stages.alignment import align
 from veinray.templates.extractor import network_input
 from veinray.templates.scf import contrast_weights
 from veinray.templates.slic import slic
 from veinray.templates.spf import equalise
+from veinray.workers.tasks import probe_batch, read_capture
 
 _OVERLAYS = 3
 
@@ -45,7 +46,7 @@ def explain(context: Context, searcher: Searcher, capture: Capture, top: int, fp
     state = context.store.snapshot().state
     context.require_same_extractor(state)
     settings = state.settings
-    (probe,) = probe_batch(context.worker(settings), [capture])
+    (probe,) = probe_batch(context.runtime.worker(settings), [capture])
     (found,) = answer(searcher, state, [[probe]], top, fpir)
 
     stages = {}
@@ -73,20 +74,20 @@ def explain(context: Context, searcher: Searcher, capture: Capture, top: int, fp
         return Explanation(found, stages, [])
     stages["Ridge map"] = drawing.rgb(drawing.veins(templates[0]["ridges"]))
 
-    def overlays(view: View) -> list[Array]:
+    def overlays(view: OpenVersion) -> list[Array]:
         entries = view.encoder.encode(templates)
         return [_overlay(view, entries, candidate) for candidate in found.candidates[:_OVERLAYS]]
 
     return Explanation(found, stages, searcher.run(overlays, lambda snapshot: []))
 
 
-def _overlay(view: View, entries: Array, candidate: Candidate) -> Array:
+def _overlay(view: OpenVersion, entries: Array, candidate: Candidate) -> Array:
     """The candidate's best sample, under the view of the probe that matched it."""
     cascade = view.cascade
     lists = [cascade.rank(scored) for scored in cascade.against(entries, owner_keys([candidate.subject]))]
     if not len(lists[0]):  # erased since the search
         return drawing.rgb(drawing.veins(entries[0]["ridges"]))
     turn = int(np.argmax([cascade.calibration.fuse(scored["parts"])[0] for scored in lists]))
-    theirs = np.concatenate(cascade.shards.ask("ridges", lists[turn]))
+    theirs = np.concatenate(cascade.shards.each(Shard.ridges, lists[turn]))
     _, (transform,) = align(entries[turn]["ridges"], theirs, view.snapshot.state.settings.modality)
     return drawing.overlay(entries[turn]["ridges"], theirs[0], transform)

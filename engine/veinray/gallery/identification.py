@@ -5,19 +5,19 @@ from collections.abc import Iterable, Iterator
 
 import numpy as np
 
-from veinray.arrays import Array
+from veinray.cluster.bulk import probe_all
+from veinray.drafts.context import Context
 from veinray.errors import GalleryError, UnknownSubjectError, UsageError
-from veinray.gallery.bulk import probe_all
-from veinray.gallery.context import Context
-from veinray.gallery.searcher import Searcher, View
-from veinray.gallery.tasks import Probe, probe_batch
+from veinray.gallery.searcher import OpenVersion, Searcher
+from veinray.index.cache import owner_keys
 from veinray.inputs.capture import Capture
 from veinray.inputs.sources import Captures
+from veinray.kernels.arrays import Array
+from veinray.kernels.threads import chunks
 from veinray.limits import MAX_TOP
 from veinray.results import Candidate, Decision, Identification, Verification
-from veinray.search.cache import owner_keys
 from veinray.store.snapshot import Snapshot, State
-from veinray.threads import chunks
+from veinray.workers.tasks import Probe, probe_batch
 
 _BATCH = 32
 
@@ -36,10 +36,10 @@ def identify(
 ) -> Iterator[Identification]:
     state = context.store.snapshot().state
     context.require_same_extractor(state)
-    if context.compute.sharded:
+    if context.runtime.compute.sharded:
         searcher.run(lambda view: None, lambda snapshot: None)  # the shards take their GPUs first
     ordered: Iterable[Capture] = _grouped(captures) if captures.grouped else captures
-    probes = probe_all(context, state.settings, ordered, captures.count, "Identifying")
+    probes = probe_all(context.runtime, state.settings, ordered, captures.count, "Identifying")
     for searches in chunks(_searches(probes), _BATCH):
         yield from answer(searcher, state, searches, top, fpir, exhaustive)
 
@@ -56,7 +56,7 @@ def answer(
             search[0].search or search[0].name, decision, subject, candidates, error, threshold, quality, version
         )
 
-    def run(view: View) -> list[Identification]:
+    def run(view: OpenVersion) -> list[Identification]:
         _require_unchanged(view, state)
         cascade, views = view.cascade, [_views(search) for search in searches]
         flat = [template for templates in views for template in templates]
@@ -82,12 +82,12 @@ def answer(
 def verify(context: Context, searcher: Searcher, subject: str, capture: Capture, fmr: float) -> Verification:
     state = context.store.snapshot().state
     context.require_same_extractor(state)
-    search = probe_batch(context.worker(state.settings), [capture])
+    search = probe_batch(context.runtime.worker(state.settings), [capture])
 
     def unknown(snapshot: Snapshot) -> Verification:
         raise UnknownSubjectError(f"{context.store.folder.url} has no subject '{subject}'")
 
-    def run(view: View) -> Verification:
+    def run(view: OpenVersion) -> Verification:
         _require_unchanged(view, state)
         cascade, views = view.cascade, _views(search)
         candidates, threshold = [], None
@@ -122,7 +122,7 @@ def _decide(
     return decision, "; ".join(problems) or None, quality
 
 
-def _require_unchanged(view: View, state: State) -> None:
+def _require_unchanged(view: OpenVersion, state: State) -> None:
     now = view.snapshot.state
     if (now.settings, now.weights, now.extractor) != (state.settings, state.weights, state.extractor):
         raise GalleryError("the gallery was re-extracted during the search; run it again")

@@ -1,43 +1,17 @@
-"""Building the caches that searches read, in this process or on the workers."""
+"""Building anew what is derived from a gallery's Parquet files."""
 
-from collections.abc import Sequence
-from typing import NoReturn
+from dataclasses import replace
 
-from veinray.errors import ClusterError
-from veinray.gallery.context import Context
-from veinray.gallery.tasks import cache_batch
-from veinray.search.opening import read_encoder, write_cache
-from veinray.store.folder import CACHE
-from veinray.store.segments import Segment
-from veinray.store.snapshot import Snapshot
-from veinray.threads import cores, ordered_map
-
-_WORTH_WORKERS = 20_000  # templates: a few seconds of work
-_CACHED_PER_IMAGE = 100  # templates that can be encoded in the time that one image is extracted
+from veinray.drafts.caches import build_caches
+from veinray.drafts.compaction import compact
+from veinray.drafts.context import Context
+from veinray.drafts.preparation import prepare
 
 
-def missing_caches(context: Context, snapshot: Snapshot) -> list[Segment]:
-    present = set(context.store.folder.names(CACHE))
-    return [segment for segment in snapshot.segments if snapshot.cache_of(segment) not in present]
-
-
-def build_caches(context: Context, snapshot: Snapshot, segments: Sequence[Segment], alone: bool = False) -> None:
-    """With `alone`, in this process whatever their size: the workers are busy with something else."""
-    if not segments:
-        return
-    folder = context.store.folder
-    encoder, rows = read_encoder(folder, snapshot), sum(segment.rows for segment in segments)
-    if alone or rows < _WORTH_WORKERS:
-        list(ordered_map(lambda segment: write_cache(folder, snapshot, segment, encoder), segments, min(cores(), 4)))
-        return
-    needed, batches = [folder / snapshot.model.encoder], ([segment] for segment in segments)
-    with (
-        context.pool(snapshot.state.settings, rows // _CACHED_PER_IMAGE, needed, network=False) as workers,
-        context.progress("Indexing", rows) as advance,
-    ):
-        for done in workers.map(cache_batch, batches, (folder.url, snapshot, encoder), _lost):
-            advance(done)
-
-
-def _lost(segment: Segment, cause: str) -> NoReturn:
-    raise ClusterError(f"{segment.name} could not be indexed: {cause}")
+def index(context: Context, refit: bool) -> None:
+    store = context.store
+    with store.editing() as base:
+        draft = replace(base, segments=compact(store.folder, base.segments, thorough=True))
+        if not refit:
+            build_caches(context, draft, draft.segments)
+        store.commit(base, prepare(context, draft, "refit" if refit else "end"), "index")

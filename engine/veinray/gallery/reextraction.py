@@ -6,18 +6,18 @@ from typing import Any
 
 import numpy as np
 
-from veinray import files
+from veinray.cluster.bulk import enrol_all
+from veinray.drafts.compaction import compact, drop_rows
+from veinray.drafts.context import Context
+from veinray.drafts.preparation import prepare
 from veinray.errors import InputError
-from veinray.gallery.bulk import enrol_all
-from veinray.gallery.compaction import compact, drop_rows
-from veinray.gallery.context import Context
 from veinray.gallery.enrolment import rejection
-from veinray.gallery.tasks import EnrolOrder, HashSet
-from veinray.gallery.upkeep import settle
 from veinray.inputs.capture import Capture
+from veinray.io import files
 from veinray.results import Enrolment, Rejection
 from veinray.settings import EXTRACTOR_VERSION, Settings
 from veinray.store.segments import Segment
+from veinray.workers.tasks import EnrolOrder, HashSet
 
 
 def reextract(context: Context, profile: str | None, drop_missing: bool) -> Enrolment:
@@ -34,7 +34,7 @@ def reextract(context: Context, profile: str | None, drop_missing: bool) -> Enro
         report, expected = Enrolment(), rows()
         segments: list[Segment] = []
         order = EnrolOrder(store.folder.url, HashSet(b""), HashSet(b""), base.state.key)
-        for result in enrol_all(context, settings, map(_recorded, rows()), base.rows, order, lease):
+        for result in enrol_all(context.runtime, settings, map(_recorded, rows()), base.rows, order, lease):
             changed = []
             for outcome in result.outcomes:
                 if differs := outcome.sample != next(expected)["sample"]:
@@ -46,9 +46,9 @@ def reextract(context: Context, profile: str | None, drop_missing: bool) -> Enro
         _refuse_losses(report.rejections, drop_missing)
 
         draft = replace(base, segments=compact(store.folder, segments, thorough=True)).with_state(
-            settings=settings, weights=context.weights(settings).digest, extractor=EXTRACTOR_VERSION, model=None
+            settings=settings, weights=context.runtime.weights(settings).digest, extractor=EXTRACTOR_VERSION, model=None
         )
-        latest = store.commit(base, settle(context, draft), "reextract", report.enrolled, base.rows)
+        latest = store.commit(base, prepare(context, draft), "reextract", report.enrolled, base.rows)
         return replace(report, gallery_version=latest.version)
 
 

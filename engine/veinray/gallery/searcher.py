@@ -1,4 +1,4 @@
-"""Keeping a searchable view of the gallery's latest version, and mending its caches when they are damaged."""
+"""Keeping a searchable view of the gallery's latest version, and rebuilding its caches when they are damaged."""
 
 import threading
 from collections.abc import Callable
@@ -6,13 +6,14 @@ from dataclasses import dataclass
 from typing import TYPE_CHECKING, TypeVar
 
 from veinray.cluster.connection import connect
-from veinray.errors import CacheError, DamageError, GalleryError
-from veinray.gallery.context import Context
-from veinray.gallery.indexing import build_caches, missing_caches
-from veinray.model.encoder import Encoder
-from veinray.search.cascade import Cascade, OneShard, Shards
+from veinray.drafts.caches import build_caches, missing_caches
+from veinray.drafts.context import Context
+from veinray.errors import CacheError, GalleryError, SupersededError
+from veinray.index.encoder import Encoder
+from veinray.search.cascade import Cascade
 from veinray.search.opening import ShardOpener, ShardPlan, open_shard, read_encoder
 from veinray.search.shard import Shard
+from veinray.search.shards import OneShard, Shards
 from veinray.store.folder import Folder
 from veinray.store.snapshot import Snapshot
 
@@ -23,7 +24,7 @@ _T = TypeVar("_T")
 
 
 @dataclass(frozen=True)
-class View:
+class OpenVersion:
     """One version that has something in it."""
 
     snapshot: Snapshot
@@ -31,32 +32,32 @@ class View:
     cascade: Cascade
 
     @staticmethod
-    def of(snapshot: Snapshot, encoder: Encoder, shards: Shards) -> "View":
+    def of(snapshot: Snapshot, encoder: Encoder, shards: Shards) -> "OpenVersion":
         state = snapshot.state
-        return View(
+        return OpenVersion(
             snapshot,
             encoder,
             Cascade(shards, state.settings, snapshot.model.calibration, state.subjects, state.templates),
         )
 
     @staticmethod
-    def local(folder: Folder, snapshot: Snapshot) -> tuple["View", Shard]:
+    def local(folder: Folder, snapshot: Snapshot) -> tuple["OpenVersion", Shard]:
         """Of a version that need not be committed, and its one shard."""
         shard = open_shard(folder, snapshot, snapshot.segments)
-        return View.of(snapshot, read_encoder(folder, snapshot), OneShard(shard)), shard
+        return OpenVersion.of(snapshot, read_encoder(folder, snapshot), OneShard(shard)), shard
 
 
 class Searcher:
     def __init__(self, context: Context) -> None:
         self._context = context
-        self._opener = ShardOpener(context.compute.local_device)
+        self._opener = ShardOpener(context.runtime.compute.local_device)
         self._actors: ShardActors | None = None
-        self._view: View | None = None
+        self._view: OpenVersion | None = None
         self._lock = threading.Lock()
 
-    def run(self, search: Callable[[View], _T], empty: Callable[[Snapshot], _T]) -> _T:
+    def run(self, search: Callable[[OpenVersion], _T], empty: Callable[[Snapshot], _T]) -> _T:
         """`search` on the latest version, or `empty` if that has no templates."""
-        mended: list[tuple[int, str]] = []
+        rebuilt: list[tuple[int, str]] = []
 
         def attempt(snapshot: Snapshot) -> _T:
             if not snapshot.segments:
@@ -66,12 +67,12 @@ class Searcher:
                 try:
                     return search(self._view_of(snapshot))
                 except CacheError as error:
-                    if mended.count(fault := (snapshot.version, error.args[0])) > 2:
+                    if rebuilt.count(fault := (snapshot.version, error.args[0])) > 2:
                         raise GalleryError(
                             f"the cache of {fault[1]} is damaged again as soon as it is rebuilt"
                         ) from error
-                    mended.append(fault)
-                    self._mend(snapshot, fault[1])
+                    rebuilt.append(fault)
+                    self._rebuild(snapshot, fault[1])
 
         return self._context.store.read(attempt)
 
@@ -83,18 +84,18 @@ class Searcher:
             if self._actors:
                 self._actors.close()
 
-    def _view_of(self, snapshot: Snapshot) -> View:
+    def _view_of(self, snapshot: Snapshot) -> OpenVersion:
         with self._lock:
             old, folder = self._view, self._context.store.folder
             if old and old.snapshot is snapshot:
                 return old
             same = old and old.snapshot.model.encoder == snapshot.model.encoder
             encoder = old.encoder if old and same else read_encoder(folder, snapshot)
-            self._view = View.of(snapshot, encoder, self._shards(folder.url, snapshot))
+            self._view = OpenVersion.of(snapshot, encoder, self._shards(folder.url, snapshot))
             return self._view
 
     def _shards(self, url: str, snapshot: Snapshot) -> Shards:
-        compute = self._context.compute
+        compute = self._context.runtime.compute
         if not compute.sharded:
             return OneShard(self._opener.open(ShardPlan(url, snapshot)))
         connect(compute.address)
@@ -103,11 +104,11 @@ class Searcher:
         self._actors = self._actors or ShardActors(compute)
         return self._actors.over(url, snapshot)
 
-    def _mend(self, snapshot: Snapshot, damaged: str) -> None:
+    def _rebuild(self, snapshot: Snapshot, damaged: str) -> None:
         """Under a lease, so that no erasure can fall between reading a segment and writing its cache."""
         store = self._context.store
         if store.snapshot().version != snapshot.version:
-            raise DamageError(f"{damaged} was replaced")  # which starts the read again
+            raise SupersededError
         with store.leases.hold("write"):
             segments = {*missing_caches(self._context, snapshot), *(s for s in snapshot.segments if s.name == damaged)}
             build_caches(self._context, snapshot, list(segments), alone=True)

@@ -3,9 +3,9 @@
 import re
 from collections.abc import Iterator
 
-from veinray import files
 from veinray.errors import UsageError
 from veinray.inputs.capture import Capture
+from veinray.io import files
 
 # Pictures in the last few formats cannot be read, but they must be reported and not passed over like Thumbs.db.
 _PICTURE = re.compile(r"\.(png|bmp|jpe?g|jpe|tiff?|p[gpn]m|gif|webp|heic|avif|jp2|dcm|raw)$", re.IGNORECASE)

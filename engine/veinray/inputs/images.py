@@ -12,10 +12,10 @@ import numpy as np
 from PIL import Image as Pillow
 from PIL import ImageOps, UnidentifiedImageError
 
-from veinray import files
-from veinray.arrays import Array, Grey
 from veinray.errors import ImageError
 from veinray.inputs.capture import Image
+from veinray.io import files
+from veinray.kernels.arrays import Array, Grey
 from veinray.limits import MAX_FILE_BYTES, MAX_PIXELS, MIN_SIDE
 
 _FORMATS = ("PNG", "BMP", "JPEG", "TIFF", "PPM")

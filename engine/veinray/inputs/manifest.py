@@ -9,9 +9,9 @@ from itertools import chain, islice
 import pyarrow as pa
 import pyarrow.parquet as pq
 
-from veinray import files, spreadsheet
 from veinray.errors import InputError
 from veinray.inputs.capture import Capture
+from veinray.io import files, spreadsheet
 
 COLUMNS = {
     "path": "The image, relative to the manifest, or absolute, or an s3:// URL.",

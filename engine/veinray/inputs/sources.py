@@ -6,11 +6,11 @@ from dataclasses import replace
 
 import numpy as np
 
-from veinray import files
 from veinray.errors import InputError, UsageError
 from veinray.inputs.capture import Capture, Image
 from veinray.inputs.folders import read_folder
 from veinray.inputs.manifest import SUFFIXES, read_manifest
+from veinray.io import files
 
 Source = Image | Capture | Iterable[Image | Capture]
 

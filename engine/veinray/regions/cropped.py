@@ -3,7 +3,7 @@
 import cv2
 import numpy as np
 
-from veinray.arrays import Grey
+from veinray.kernels.arrays import Grey
 from veinray.regions.region import Region, square
 
 _CORNERS = np.array([[0, 0], [1, 0], [1, 1], [0, 1]], np.float32)

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import cv2
 import numpy as np
 
-from veinray.arrays import Array, Grey
+from veinray.kernels.arrays import Array, Grey
 
 SIDE = 128  # of a region, for all but the `paper` profile's network
 

@@ -5,33 +5,20 @@ Candidates from all shards are merged after each stage, so any sharding gives th
 
 from dataclasses import dataclass
 from itertools import chain
-from typing import Any, Protocol
 
 import numpy as np
 
-from veinray.arrays import Array
-from veinray.model.calibration import Calibration
+from veinray.decision.calibration import Calibration
+from veinray.kernels.arrays import Array
+from veinray.kernels.threads import chunks, cores, ordered_map
 from veinray.results import Candidate, Parts
 from veinray.search.shard import SCORED, Shard, best_by_owner, nearest
+from veinray.search.shards import Arguments, Method, Shards
 from veinray.settings import Settings
-from veinray.threads import chunks, cores, ordered_map
 
 _FULLY_SCORED = 10  # subjects at the least, so that a shorter list is the start of a longer one
 _ALIGNED_EACH = 2  # samples of one subject at first, so that one with many cannot crowd the others out
 _PAPER_SHORTLIST = 50
-
-
-class Shards(Protocol):
-    def ask(self, method: str, *arguments: Any) -> list[Any]:
-        """Call a method of Shard on every shard. It gives all their answers or raises."""
-
-
-@dataclass(frozen=True)
-class OneShard:
-    shard: Shard
-
-    def ask(self, method: str, *arguments: Any) -> list[Any]:
-        return [getattr(self.shard, method)(*arguments)]
 
 
 @dataclass(frozen=True)
@@ -55,7 +42,7 @@ class Cascade:
 
     def against(self, probes: Array, owner: Array) -> list[Array]:
         """For each probe, all templates of one subject, given as an array of its one key."""
-        return self._merged("complete", probes, [owner] * len(probes), [np.empty(0, SCORED)] * len(probes))
+        return self._merged(Shard.complete, probes, [owner] * len(probes), [np.empty(0, SCORED)] * len(probes))
 
     def rank(self, scored: Array) -> Array:
         return best_by_owner(scored, self.calibration.fuse(scored["parts"]))
@@ -63,7 +50,7 @@ class Cascade:
     def candidates(self, lists: list[Array], samples_each: float | None = None) -> list[list[Candidate]]:
         """Lists of templates with their labels. False-match rates are for a subject with that many samples."""
         scored = np.concatenate([np.empty(0, SCORED), *lists])
-        labels = sorted(chain.from_iterable(self.shards.ask("describe", scored)))
+        labels = sorted(chain.from_iterable(self.shards.each(Shard.describe, scored)))
         scores, parts = self.calibration.fuse(scored["parts"]).tolist(), scored["parts"].astype(float).round(4).tolist()
         samples = samples_each or self.templates / self.subjects
         named = (
@@ -92,18 +79,21 @@ class Cascade:
         full = max(top, _FULLY_SCORED)
         if exhaustive:
             return [
-                self.rank(found)[:top] for found in self._merged("everything", probes, self.calibration, top, left_out)
+                self.rank(found)[:top]
+                for found in self._merged(Shard.everything, probes, self.calibration, top, left_out)
             ]
         length, aligned = self.lengths(full)
         survivors = []
-        for found in self._merged("shortlist", probes, length, left_out):
+        for found in self._merged(Shard.shortlist, probes, length, left_out):
             shortlist = nearest(found, length)
             promise = (shortlist["parts"][:, :2] * self.calibration.pruning).sum(1)
             survivors.append(best_by_owner(shortlist, promise, _ALIGNED_EACH)[:aligned])
-        done = self._merged("align", probes, survivors)
+        done = self._merged(Shard.align, probes, survivors)
         # A listed subject's score is that of its best sample, including samples that the earlier stages dropped.
-        rest = self._merged("complete", probes, [self.rank(scored)["owner"][:full] for scored in done], done)
+        rest = self._merged(Shard.complete, probes, [self.rank(scored)["owner"][:full] for scored in done], done)
         return [self.rank(np.concatenate(both))[:top] for both in zip(done, rest, strict=True)]
 
-    def _merged(self, method: str, *arguments: Any) -> list[Array]:
-        return [np.concatenate(parts) for parts in zip(*self.shards.ask(method, *arguments), strict=True)]
+    def _merged(
+        self, method: Method[Arguments, list[Array]], *args: Arguments.args, **kwargs: Arguments.kwargs
+    ) -> list[Array]:
+        return [np.concatenate(parts) for parts in zip(*self.shards.each(method, *args, **kwargs), strict=True)]

@@ -4,8 +4,8 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
 from veinray.errors import CacheError
-from veinray.model.encoder import Encoder, entry_type
-from veinray.search.cache import SegmentCache, build_cache
+from veinray.index.cache import SegmentCache, build_cache
+from veinray.index.encoder import Encoder, entry_type
 from veinray.search.shard import Shard
 from veinray.store.folder import Folder
 from veinray.store.segments import Segment, read_segment, templates_of

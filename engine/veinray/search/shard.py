@@ -6,14 +6,14 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from veinray.arrays import Array, kernel
-from veinray.model.calibration import Calibration
-from veinray.model.encoder import VECTOR_DEVIATION, entry_type
-from veinray.search.alignment import align
-from veinray.search.cache import Entries, SegmentCache
-from veinray.search.shortlist import EXACT_UP_TO, FlatIndex, ScanIndex
-from veinray.search.wspm import wspm
+from veinray.decision.calibration import Calibration
+from veinray.index.cache import Entries, SegmentCache
+from veinray.index.encoder import VECTOR_DEVIATION, entry_type
+from veinray.index.shortlist import EXACT_UP_TO, FlatIndex, ScanIndex
+from veinray.kernels.arrays import Array, kernel
 from veinray.settings import Settings
+from veinray.stages.alignment import align
+from veinray.stages.wspm import wspm
 
 if TYPE_CHECKING:
     import torch

@@ -15,12 +15,12 @@ from fastapi.responses import FileResponse, JSONResponse
 from fastapi.security import HTTPBearer
 from starlette.formparsers import MultiPartParser
 
-from veinray import drawing
+from veinray.decision.calibration import DEFAULT_FMR, DEFAULT_FPIR
 from veinray.errors import ImageError, InputError, UnknownSubjectError, UsageError, VeinrayError
 from veinray.gallery.api import Gallery
 from veinray.inputs.capture import Capture
 from veinray.limits import MAX_TOP, MAX_UPLOAD_BYTES
-from veinray.model.calibration import DEFAULT_FMR, DEFAULT_FPIR
+from veinray.pictures import drawing
 from veinray.results import Enrolment, Identification, Info, Receipt, Verification
 from veinray.service.batcher import Batcher
 from veinray.service.guard import Guard, Tokens

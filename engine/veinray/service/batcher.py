@@ -8,8 +8,8 @@ from dataclasses import dataclass, field
 
 from veinray.gallery.api import Gallery
 from veinray.inputs.capture import Capture
+from veinray.kernels.threads import cores
 from veinray.results import Identification
-from veinray.threads import cores
 
 _RUNNING = 2  # batches at once, so that the cores stay busy while one is being answered
 

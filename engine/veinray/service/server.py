@@ -9,10 +9,10 @@ from collections.abc import Callable
 
 import uvicorn
 
-from veinray import files
 from veinray.errors import VeinrayError
 from veinray.gallery.api import Gallery
 from veinray.inputs.capture import Capture
+from veinray.io import files
 from veinray.service.app import create_app
 from veinray.service.guard import Tokens
 from veinray.settings import Modality

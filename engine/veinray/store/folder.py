@@ -10,8 +10,8 @@ from pathlib import Path
 
 import pyarrow as pa
 
-from veinray import files
 from veinray.errors import DamageError, GalleryError, UsageError
+from veinray.io import files
 
 LOG, SEGMENTS, MODELS, CACHE, ERASED, LEASES = "_delta_log", "segments", "models", "cache", "erased", "leases"
 _SUBFOLDERS = (LOG, SEGMENTS, MODELS, CACHE, ERASED, LEASES)

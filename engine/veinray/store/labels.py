@@ -11,9 +11,9 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from numpy.typing import NDArray
 
+from veinray.kernels.threads import ordered_map
 from veinray.store.folder import Folder
 from veinray.store.segments import LABELS, Segment, first_rows, fixed_width, read_labels
-from veinray.threads import ordered_map
 
 _SEARCHED = ("sample", "subject", "path")
 _KEYS = np.dtype([("content", "V16"), *((column, "i8") for column in _SEARCHED)])

@@ -22,8 +22,8 @@ from typing import Literal
 
 import psutil
 
-from veinray import files
 from veinray.errors import BusyError, GalleryError
+from veinray.io import files
 from veinray.store.folder import LEASES, Folder
 
 Kind = Literal["write", "commit", "exclusive"]

@@ -20,11 +20,11 @@ from deltalake.transaction import (
     create_table_with_add_actions,
 )
 
-from veinray import files
 from veinray.errors import DamageError, GalleryError
+from veinray.io import files
 from veinray.results import Operation
 from veinray.store.folder import LOG, Folder
-from veinray.store.segments import SCHEMA, Segment
+from veinray.store.segments import Segment, schema_of
 from veinray.store.snapshot import Snapshot, State
 
 
@@ -63,14 +63,16 @@ class Log:
         removes = [RemoveAction(s.name, True, now, s.size, {}) for s in old - new]
         record = {"operation": operation, "added": added, "removed": removed, "state": draft.state.to_dict()}
         options: dict[str, Any] = {
-            "schema": Schema.from_arrow(SCHEMA),
+            "schema": Schema.from_arrow(schema_of(draft.state.columns)),
             "commit_properties": CommitProperties(
                 {"veinray": json.dumps(record)}, 0, [Transaction("gallery", version)]
             ),
             "post_commithook_properties": PostCommitHookProperties(cleanup_expired_logs=False),
         }
         try:
-            if version:
+            if version and draft.state.columns != base.state.columns:  # only an overwrite may change the schema
+                self._table(base.version).create_write_transaction(adds, "overwrite", **options)
+            elif version:
                 self._table(base.version).create_write_transaction([*adds, *removes], "append", **options)
             else:
                 create_table_with_add_actions(self._uri(), add_actions=adds, **options)

@@ -1,6 +1,6 @@
 """Segments: the immutable Parquet files that are a gallery's only record."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from itertools import accumulate
 from typing import Any
@@ -9,7 +9,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
 
-from veinray import files
+from veinray.io import files
 from veinray.store.folder import SEGMENTS, Folder
 
 MAX_ROWS = 4096  # about 60 MB, which bounds what one erasure rewrites
@@ -32,14 +32,11 @@ LABELS = pa.schema(
         _column("extracted_at", pa.timestamp("us", "UTC"), "When the template was made."),
     ]
 )
-_TEMPLATE = [
-    _column("descriptor", pa.binary(), "SPP-SCF, 7168 values: square roots as uint8 (default), or float16 (paper)."),
-    _column("histograms", pa.binary(), "uint8 LBP counts: 256 superpixels by 59 bins (default) or 16 (paper)."),
-    _column("centres", pa.binary(), "uint8, 256 superpixels by (y, x), in 256ths of the region's side."),
-    _column("distribution", pa.binary(), "float32, 4 by 4: the superpixel distribution feature."),
-    _column("ridges", pa.binary(), "uint8, 32 by 32 by 4 directions, 0 off the skin (default); empty (paper)."),
-]
-SCHEMA = pa.schema([*LABELS, *_TEMPLATE])
+
+
+def schema_of(columns: Iterable[str]) -> pa.Schema:
+    """The labels, then a binary column for each of a template's fields."""
+    return pa.schema([*LABELS, *(pa.field(name, pa.binary(), False) for name in columns)])
 
 
 @dataclass(frozen=True)
@@ -66,23 +63,23 @@ def label_table(rows: list[tuple[Any, ...]]) -> pa.Table:
 
 
 def make_table(labels: pa.Table, templates: np.ndarray[Any, Any]) -> pa.Table:
-    columns = list(labels.columns)
-    for field in _TEMPLATE:
-        values = np.ascontiguousarray(templates[field.name])
-        offsets = np.arange(len(values) + 1, dtype=np.int32) * templates.dtype[field.name].itemsize
+    columns, names = list(labels.columns), templates.dtype.names or ()
+    for name in names:
+        values = np.ascontiguousarray(templates[name])
+        offsets = np.arange(len(values) + 1, dtype=np.int32) * templates.dtype[name].itemsize
         columns.append(
             pa.Array.from_buffers(
                 pa.binary(), len(values), [None, pa.py_buffer(offsets), pa.py_buffer(values.tobytes())]
             )
         )
-    return pa.Table.from_arrays(columns, schema=SCHEMA)
+    return pa.Table.from_arrays(columns, schema=schema_of(names))
 
 
 def templates_of(table: pa.Table, kind: np.dtype) -> np.ndarray[Any, Any]:
     templates = np.empty(len(table), kind)
-    for field in _TEMPLATE:
-        if kind[field.name].itemsize:
-            templates[field.name] = fixed_width(table[field.name], kind[field.name])
+    for name in kind.names or ():
+        if kind[name].itemsize:
+            templates[name] = fixed_width(table[name], kind[name])
     return templates
 
 
@@ -114,7 +111,8 @@ def write_segment(folder: Folder, table: pa.Table) -> Segment:
 
 def read_segment(folder: Folder, segment: Segment) -> pa.Table:
     """All columns, once the whole file has passed its checksum."""
-    return pq.ParquetFile(pa.BufferReader(folder.read_checked(segment.name))).read().cast(SCHEMA)
+    table = pq.ParquetFile(pa.BufferReader(folder.read_checked(segment.name))).read()
+    return table.cast(schema_of(table.column_names[len(LABELS) :]))
 
 
 def read_labels(folder: Folder, segment: Segment) -> pa.Table:

@@ -5,8 +5,8 @@ import secrets
 from dataclasses import asdict, dataclass, field, replace
 from typing import Any
 
+from veinray.decision.calibration import Calibration
 from veinray.errors import GalleryError
-from veinray.model.calibration import Calibration
 from veinray.settings import EXTRACTOR_VERSION, Settings
 from veinray.store.folder import CACHE
 from veinray.store.segments import Segment
@@ -30,6 +30,7 @@ class State:
 
     settings: Settings
     weights: str
+    columns: tuple[str, ...] = ("descriptor", "histograms", "centres", "distribution", "ridges")  # of the templates
     extractor: int = EXTRACTOR_VERSION
     format: int = FORMAT_VERSION
     key: str = field(default_factory=lambda: secrets.token_hex(32))  # for the hashes of erased images
@@ -49,7 +50,10 @@ class State:
         model = stored["model"] and Model(
             **stored["model"] | {"calibration": Calibration(**stored["model"]["calibration"])}
         )
-        return replace(State(**stored), settings=Settings.from_dict(stored["settings"]), model=model)
+        state = State(**stored)
+        return replace(
+            state, settings=Settings.from_dict(stored["settings"]), columns=tuple(state.columns), model=model
+        )
 
 
 @dataclass(frozen=True)

@@ -4,8 +4,8 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from typing import TypeVar
 
-from veinray import files
-from veinray.errors import DamageError, GalleryError
+from veinray.errors import DamageError, GalleryError, SupersededError
+from veinray.io import files
 from veinray.store.folder import CACHE, ERASED, MODELS, SEGMENTS, Folder
 from veinray.store.labels import Labels
 from veinray.store.leases import Kind, Leases
@@ -34,6 +34,8 @@ class Store:
             snapshot = self.snapshot()
             try:
                 return reader(snapshot)
+            except SupersededError:
+                continue
             except DamageError:
                 if self.snapshot().version == snapshot.version:
                     raise

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import cv2
 import numpy as np
 
-from veinray.arrays import Array
+from veinray.kernels.arrays import Array
 from veinray.settings import Modality
 from veinray.synthesis.veins import draw_veins
 

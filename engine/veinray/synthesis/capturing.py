@@ -3,7 +3,7 @@
 import cv2
 import numpy as np
 
-from veinray.arrays import Grey
+from veinray.kernels.arrays import Grey
 from veinray.settings import Modality
 from veinray.synthesis.anatomy import HEIGHT, MARGIN, WIDTH, Anatomy, draw_anatomy, smooth_noise
 

@@ -5,12 +5,12 @@ from pathlib import Path
 
 import cv2
 
-from veinray import files
 from veinray.errors import InputError, UsageError
+from veinray.io import files
+from veinray.kernels.threads import cores, ordered_map
 from veinray.progress import Progress, silent
 from veinray.settings import Settings
 from veinray.synthesis.capturing import captures
-from veinray.threads import cores, ordered_map
 
 
 def synth(

@@ -3,7 +3,7 @@
 import cv2
 import numpy as np
 
-from veinray.arrays import Array
+from veinray.kernels.arrays import Array
 
 _STEP = 5.0  # pixels
 _SUBPIXEL = 4  # bits of OpenCV's fixed-point coordinates

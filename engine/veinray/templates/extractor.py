@@ -5,14 +5,14 @@ from collections.abc import Sequence
 import cv2
 import numpy as np
 
-from veinray.arrays import Array, Grey, unit_rows
+from veinray.kernels.arrays import Array, Grey, unit_rows
 from veinray.regions.region import SIDE, Region, square
 from veinray.settings import DescriptorSettings, Settings
 from veinray.templates.layout import template_type
+from veinray.templates.network import Network
 from veinray.templates.ridges import ridge_map
 from veinray.templates.scf import spp_scf
 from veinray.templates.spf import superpixel_features
-from veinray.templates.vgg import Network
 
 
 def extract(regions: Sequence[Region], settings: Settings, network: Network) -> Array:

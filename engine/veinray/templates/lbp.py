@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from veinray.arrays import Array, Grey, kernel
+from veinray.kernels.arrays import Array, Grey, kernel
 
 
 def square_codes(image: Grey) -> Grey:

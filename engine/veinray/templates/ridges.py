@@ -3,8 +3,8 @@
 import cv2
 import numpy as np
 
-from veinray.arrays import Array, Grey, kernel
-from veinray.simd import LANES, load, splat, store
+from veinray.kernels.arrays import Array, Grey, kernel
+from veinray.kernels.simd import LANES, load, splat, store
 
 CELLS, DIRECTIONS = 32, 4  # six directions matched no better, and four cells of four fill one vector
 

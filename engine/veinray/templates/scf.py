@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from veinray.arrays import Array, Grey, kernel
+from veinray.kernels.arrays import Array, Grey, kernel
 
 CELLS = 7
 _PYRAMID = ((7, 7), (4, 3), (3, 2))  # Table 1: window and stride of each level

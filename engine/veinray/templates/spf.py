@@ -3,7 +3,7 @@
 import cv2
 import numpy as np
 
-from veinray.arrays import Array, Grey, kernel
+from veinray.kernels.arrays import Array, Grey, kernel
 from veinray.settings import SuperpixelSettings
 from veinray.templates.lbp import UNIFORM_BINS, circle_codes, square_codes
 from veinray.templates.slic import slic

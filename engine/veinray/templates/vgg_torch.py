@@ -4,10 +4,9 @@ import numpy as np
 import torch
 from torch.nn import functional
 
-from veinray.arrays import Array, Grey
 from veinray.errors import ClusterError
-from veinray.templates.vgg import GAIN, SHIFT
-from veinray.templates.weights import Weights
+from veinray.kernels.arrays import Array, Grey
+from veinray.templates.weights import GAIN, SHIFT, Weights
 
 
 def usable_device(name: "str | torch.device") -> torch.device:

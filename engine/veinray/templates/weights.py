@@ -9,8 +9,8 @@ import numpy as np
 from safetensors import SafetensorError, safe_open
 from safetensors.numpy import save_file
 
-from veinray.arrays import Array
 from veinray.errors import WeightsError
+from veinray.kernels.arrays import Array
 
 PathLike = str | os.PathLike[str]
 
@@ -18,6 +18,10 @@ HUB_MODEL, _HUB_FILE = "timm/vgg16.tv_in1k", "model.safetensors"
 
 # Each block's convolutions, by their place in torchvision's `features`, and their width. Max pooling ends a block.
 _BLOCKS = (((0, 2), 64), ((5, 7), 128), ((10, 12, 14), 256), ((17, 19, 21), 512), ((24, 26, 28), 512))
+# ImageNet's normalisation of the three colour channels, as `grey * GAIN + SHIFT`.
+_MEAN, _DEVIATION = np.float32([0.485, 0.456, 0.406]), np.float32([0.229, 0.224, 0.225])  # type: ignore[arg-type]
+GAIN: Array = np.asarray(1 / (255 * _DEVIATION))
+SHIFT: Array = np.asarray(-_MEAN / _DEVIATION)
 
 
 @dataclass(frozen=True)

@@ -9,9 +9,9 @@ from typing import Any
 
 import numpy as np
 
-from veinray.arrays import Array, kernel
-from veinray.products import ROWS, aligned, multiply_six, store_six
-from veinray.simd import LANES, load, maximum, prefetch, splat, store
+from veinray.kernels.arrays import Array, kernel
+from veinray.kernels.matmul import ROWS, aligned, multiply_six, store_six
+from veinray.kernels.simd import LANES, load, maximum, prefetch, splat, store
 
 
 class Convolution:

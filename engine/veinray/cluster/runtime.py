@@ -1,0 +1,49 @@
+"""What bulk work needs, with or without a gallery: the network's weights, workers, and a progress display."""
+
+from collections.abc import Sequence
+from contextlib import AbstractContextManager, nullcontext
+from dataclasses import dataclass, field
+
+from veinray.cluster.compute import Compute
+from veinray.cluster.connection import connect
+from veinray.io import files
+from veinray.kernels.threads import cores
+from veinray.progress import Progress, silent
+from veinray.settings import Settings
+from veinray.templates.network import load_network
+from veinray.templates.weights import Weights, load_weights
+from veinray.workers.worker import Pool, ThreadPool, Worker
+
+
+@dataclass
+class Runtime:
+    compute: Compute
+    progress: Progress = silent
+    weights_file: files.PathLike | None = None
+    _weights: dict[int, Weights] = field(default_factory=dict)
+    _workers: dict[Settings, Worker] = field(default_factory=dict)
+
+    def weights(self, settings: Settings) -> Weights:
+        blocks = settings.descriptor.blocks
+        if blocks not in self._weights:
+            self._weights[blocks] = load_weights(blocks, self.weights_file and files.absolute(self.weights_file))
+        return self._weights[blocks]
+
+    def worker(self, settings: Settings) -> Worker:
+        """The one in this process, which stays warm."""
+        if settings not in self._workers:
+            self._workers[settings] = Worker(
+                settings, lambda: load_network(self.weights(settings), self.compute.local_device)
+            )
+        return self._workers[settings]
+
+    def pool(
+        self, settings: Settings, images: int, needed: Sequence[str] = (), network: bool = True
+    ) -> AbstractContextManager[Pool]:
+        """Workers for about as much work as extracting so many images. Cluster nodes must see the `needed` paths."""
+        if not self.compute.uses_ray(images):
+            return nullcontext(ThreadPool(self.worker(settings), self.compute.workers or cores()))
+        connect(self.compute.address)
+        from veinray.cluster.actors import actor_pool
+
+        return actor_pool(self.compute, settings, self.weights(settings) if network else None, needed)

@@ -1,0 +1,41 @@
+"""Preparing a draft version for its commit: compaction, the counts, the model and the caches."""
+
+from dataclasses import replace
+from typing import Literal
+
+from veinray.drafts.caches import build_caches, missing_caches
+from veinray.drafts.compaction import compact
+from veinray.drafts.context import Context
+from veinray.drafts.fitting import recalibrate, refit
+from veinray.drafts.sampling import FIT_CAP
+from veinray.store.snapshot import Snapshot
+
+# How much a gallery may grow or shrink before its model is made again.
+_REFIT_AT = 1.1
+_RECALIBRATE_AT = 2  # once the fit has reached its cap
+_MIDWAY_AT = 32  # in the middle of an enrolment, whose end will fit it anyway
+
+Occasion = Literal["midway", "end", "refit"]
+
+
+def prepare(context: Context, draft: Snapshot, occasion: Occasion = "end", subjects: int | None = None) -> Snapshot:
+    """`draft` with small segments merged and a model that suits it, and with every file that it needs written.
+
+    Its `subjects` are counted unless they are given.
+    """
+    store, midway = context.store, occasion == "midway"
+    draft = replace(draft, segments=compact(store.folder, draft.segments))
+    if subjects is None:
+        subjects = store.labels.count_subjects(draft.segments)
+    draft, model = draft.with_state(subjects=subjects, templates=draft.rows), draft.state.model
+    if not draft.rows:
+        return draft.with_model(None)
+    if model is None or occasion == "refit" or (model.provisional and not midway):
+        return refit(context, draft, midway)
+    ratios = draft.rows / model.templates, subjects / model.subjects
+    capped = min(model.fitted_on, draft.rows) >= FIT_CAP
+    due = max(*ratios, 1 / min(ratios)) >= (_MIDWAY_AT if midway else _RECALIBRATE_AT if capped else _REFIT_AT)
+    if due and not capped:
+        return refit(context, draft, midway)
+    build_caches(context, draft, missing_caches(context, draft), alone=midway)
+    return recalibrate(context, draft) if due else draft

@@ -1,0 +1,76 @@
+"""Choosing the samples to fit on. The choice follows their content, so the order of commits changes nothing."""
+
+from dataclasses import dataclass
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from veinray.kernels.arrays import Array
+from veinray.store.folder import Folder
+from veinray.store.segments import LABELS, locate, read_segment, templates_of
+from veinray.store.snapshot import Snapshot
+from veinray.store.store import Store
+from veinray.templates.layout import template_type
+
+FIT_CAP = 5000
+_MOST_EACH = 32  # samples of one subject
+_TIMES_DRAWN = 10_000
+
+
+@dataclass(frozen=True)
+class SubjectRows:
+    """Rows of a gallery, grouped by subject."""
+
+    labels: pa.Table  # with each one's `row` in the gallery
+    subjects: Array  # numbered from 0, in order
+
+    @staticmethod
+    def of(store: Store, snapshot: Snapshot, count: int, since: int = 0) -> "SubjectRows":
+        """The `count` subjects with the least sample hashes, in that order, and each one's samples by hash.
+
+        Only samples that were extracted from the time `since` on are looked at.
+        """
+        least = LABELS.empty_table().select(["sample", "subject"])
+        for labels in store.labels.each(snapshot.segments):
+            recent = labels.select(least.column_names).filter(_times(labels) >= since)
+            least = pa.concat_tables([least, recent]).sort_by("sample")
+            least = least.take(pc.index_in(least["subject"].unique()[:count], least["subject"]))
+        found = store.labels.find(snapshot.segments, subject=least["subject"].to_pylist())
+        found = found.filter(_times(found) >= since)
+        found = found.append_column("number", pc.index_in(found["subject"], least["subject"]))
+        found = found.sort_by([("number", "ascending"), ("sample", "ascending")])
+        subjects = found["number"].to_numpy().astype(np.int64)
+        few = np.arange(len(subjects)) - subjects.searchsorted(subjects) < _MOST_EACH
+        return SubjectRows(found.filter(few), subjects[few])
+
+    def first(self, count: int) -> "SubjectRows":
+        return SubjectRows(self.labels[:count], self.subjects[:count])
+
+    @property
+    def rows(self) -> Array:
+        return self.labels["row"].to_numpy()
+
+    @property
+    def classes(self) -> Array:
+        """A number for each pair of subject and instance."""
+        instances = self.labels["instance"].fill_null("").combine_chunks().dictionary_encode().indices.to_numpy()
+        return self.subjects * (int(instances.max()) + 1) + instances
+
+
+def time_when(store: Store, snapshot: Snapshot, share: float) -> int:
+    """About when this share of the gallery had been extracted."""
+    step = snapshot.rows // _TIMES_DRAWN + 1
+    times = [_times(labels)[::step].copy() for labels in store.labels.each(snapshot.segments)]
+    return int(np.quantile(np.concatenate(times), share, method="lower"))
+
+
+def read_templates(folder: Folder, snapshot: Snapshot, rows: Array) -> Array:
+    templates = np.empty(len(rows), template_type(snapshot.state.settings))
+    for segment, here, places in locate(snapshot.segments, rows):
+        templates[here] = templates_of(read_segment(folder, segment).take(places), templates.dtype)
+    return templates
+
+
+def _times(labels: pa.Table) -> Array:
+    return labels["extracted_at"].cast(pa.int64()).to_numpy()

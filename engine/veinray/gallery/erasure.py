@@ -1,0 +1,67 @@
+"""Removing subjects or samples from every file of a gallery."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+from datetime import UTC, datetime
+
+import pyarrow as pa
+
+from veinray.drafts.compaction import drop_rows
+from veinray.drafts.context import Context
+from veinray.drafts.preparation import prepare
+from veinray.drafts.sampling import FIT_CAP
+from veinray.errors import GalleryError, UnknownSubjectError, UsageError
+from veinray.io.scratch import remove_leftovers
+from veinray.results import Receipt
+from veinray.store.erased import add_erased
+from veinray.store.snapshot import Snapshot
+from veinray.store.store import Store
+
+
+def erase(context: Context, subjects: Sequence[str], samples: Sequence[str]) -> Receipt:
+    """Commit the gallery without them, delete every file that it no longer needs, and commit that this is done."""
+    store = context.store
+    try:
+        hashes = [bytes.fromhex(sample) for sample in samples]
+    except ValueError as error:
+        raise UsageError("a sample is named by the 32 hexadecimal digits that `veinray list` shows") from error
+    if not (subjects or samples or store.snapshot().state.purging):
+        raise UsageError("name the subjects or the samples to erase")
+    with store.editing("exclusive") as base:
+        found, unknown = _choose(store, base, subjects, hashes)
+        # After an interrupted erasure its subjects are unknown already, and only their files remain.
+        if unknown and (len(found) or not base.state.purging):
+            if base.state.purging:
+                finish_erasure(context)
+            raise UnknownSubjectError(f"{store.folder.url} has no {unknown[0]}; nothing was erased")
+        # A whitening fitted on few samples spans their descriptors, and could give them back.
+        latest, refit = base, len(found) > 0 and base.model.fitted_on < FIT_CAP
+        if len(found):
+            erased = add_erased(store.folder, base.state, found["sample"].to_pylist())
+            draft = replace(base, segments=drop_rows(store.folder, base.segments, found["row"].to_numpy()))
+            draft = prepare(context, draft.with_state(erased=erased, purging=True), "refit" if refit else "end")
+            latest = store.commit(base, draft, "erase", removed=len(found))
+        deleted = len(base.files() - latest.files()) + finish_erasure(context)
+        when = datetime.now(UTC).isoformat(timespec="seconds")
+        return Receipt(list(subjects), len(found), refit, deleted, store.snapshot().version, when)
+
+
+def finish_erasure(context: Context) -> int:
+    """Delete what erased templates may be left in, and say how many files that was. It needs the exclusive lease."""
+    store = context.store
+    deleted, base = store.sweep(), store.snapshot()
+    if left := store.present() - base.files():
+        raise GalleryError(f"{store.folder / min(left)} was kept because the gallery is damaged; see `veinray check`")
+    remove_leftovers()
+    store.commit(base, base.with_state(purging=False), "purge")
+    return deleted
+
+
+def _choose(
+    store: Store, base: Snapshot, subjects: Sequence[str], samples: Sequence[bytes]
+) -> tuple[pa.Table, list[str]]:
+    """The rows of these subjects and these samples, and which of them have no row."""
+    found = store.labels.find(base.segments, subject=subjects, sample=samples)
+    present = {*found["subject"].to_pylist(), *found["sample"].to_pylist()}
+    unknown = [f"subject '{subject}'" for subject in subjects if subject not in present]
+    return found, unknown + [f"sample {sample.hex()}" for sample in samples if sample not in present]

@@ -1,0 +1,32 @@
+"""Giving a subject another ID, which merges two subjects if it is in use."""
+
+from dataclasses import replace
+
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from veinray.drafts.compaction import rewrite
+from veinray.drafts.context import Context
+from veinray.drafts.preparation import prepare
+from veinray.errors import UnknownSubjectError, UsageError
+from veinray.kernels.arrays import Array
+
+
+def rename(context: Context, old: str, new: str, merge: bool) -> int:
+    store = context.store
+    if old == new:
+        raise UsageError("the old and the new ID are the same")
+
+    def relabel(table: pa.Table, part: Array) -> pa.Table:
+        at = table.schema.get_field_index("subject")
+        return table.set_column(at, table.field(at), pc.if_else(part, new, table["subject"]))
+
+    with store.editing() as base:
+        found = store.labels.find(base.segments, subject=[old])
+        if not len(found):
+            raise UnknownSubjectError(f"{store.folder.url} has no subject '{old}'")
+        if (taken := len(store.labels.find(base.segments, subject=[new]))) and not merge:
+            raise UsageError(f"subject '{new}' exists; pass --merge to join the two, which cannot be undone")
+        segments = rewrite(store.folder, base.segments, found["row"].to_numpy(), relabel)
+        store.commit(base, prepare(context, replace(base, segments=segments)), "merge" if taken else "rename")
+        return len(found)

@@ -1,0 +1,107 @@
+"""Writing result records as JSON Lines, CSV or Parquet."""
+
+import csv
+import dataclasses
+import json
+import os
+import tempfile
+import types
+import typing
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import contextmanager
+from typing import Any
+
+import pyarrow as pa
+import pyarrow.parquet as pq
+from pyarrow import fs
+
+from veinray.errors import InputError, UsageError
+from veinray.io import files, spreadsheet
+from veinray.kernels.threads import chunks
+
+
+def check_output(
+    path: files.PathLike, inputs: Sequence[str] = (), suffixes: Sequence[str] = (".jsonl", ".csv", ".parquet")
+) -> str:
+    """Fail now, not after the work, if the file could not be written."""
+    url = files.absolute(path)
+    if os.path.splitext(url)[1].lower() not in suffixes:
+        raise UsageError(f"{path}: the output must end in {' or '.join(suffixes)}")
+    if os.path.realpath(url) in (os.path.realpath(files.absolute(source)) for source in inputs):
+        raise UsageError(f"{path} is an input, and would be overwritten")
+    if not files.is_remote(url) and (os.path.isdir(url) or not os.access(os.path.dirname(url), os.W_OK)):
+        raise InputError(f"{path}: cannot be written: its folder is missing or read-only, or it is a folder")
+    return url
+
+
+def make_folder(path: files.PathLike) -> str:
+    if not files.is_remote(url := files.absolute(path)):
+        os.makedirs(url, 0o700, exist_ok=True)
+    return url
+
+
+def write_table(path: files.PathLike, records: Iterable[Any], kind: type) -> None:
+    """Stream dataclasses of one `kind` to a file that only its owner can read, and that appears whole or not at all."""
+    url = check_output(path)
+    with _staged(url) as draft:
+        _WRITERS[os.path.splitext(url)[1].lower()](draft, records, arrow_type(kind))
+
+
+def write_file(url: str, data: bytes) -> None:
+    """Private, and whole or not at all, as a table is."""
+    with _staged(url) as draft, open(draft, "wb") as file:
+        file.write(data)
+
+
+@contextmanager
+def _staged(url: str) -> Iterator[str]:
+    """A private local path to write to, which becomes `url` if all goes well."""
+    with tempfile.TemporaryDirectory(
+        prefix=".veinray-", dir=None if files.is_remote(url) else os.path.dirname(url)
+    ) as folder:
+        draft = os.path.join(folder, "draft")
+        yield draft
+        os.chmod(draft, 0o600)
+        if files.is_remote(url):
+            system, path = files.resolve(url)
+            fs.copy_files(draft, path, destination_filesystem=system)
+        else:
+            os.replace(draft, url)
+
+
+def arrow_type(kind: Any) -> pa.DataType:
+    origin, arguments = typing.get_origin(kind), typing.get_args(kind)
+    if dataclasses.is_dataclass(kind):
+        return pa.struct([(name, arrow_type(hint)) for name, hint in typing.get_type_hints(kind).items()])
+    if origin is list:
+        return pa.list_(arrow_type(arguments[0]))
+    if origin in (types.UnionType, typing.Union):
+        return arrow_type(arguments[0])
+    return {int: pa.int64(), float: pa.float64(), bool: pa.bool_()}.get(kind, pa.string())
+
+
+def _write_jsonl(path: str, records: Iterable[Any], _: pa.DataType) -> None:
+    with open(path, "w", encoding="utf-8") as file:
+        file.writelines(json.dumps(record, default=vars) + "\n" for record in records)
+
+
+def _write_csv(path: str, records: Iterable[Any], kind: pa.DataType) -> None:
+    def cell(value: Any) -> Any:
+        if isinstance(value, list):
+            return json.dumps(value, ensure_ascii=False, default=vars)
+        return spreadsheet.protect(value) if isinstance(value, str) else value
+
+    with open(path, "w", encoding="utf-8", errors="backslashreplace", newline="") as file:
+        writer = csv.writer(file)
+        writer.writerow(field.name for field in kind)
+        writer.writerows(map(cell, vars(record).values()) for record in records)
+
+
+def _write_parquet(path: str, records: Iterable[Any], kind: pa.DataType) -> None:
+    schema = pa.schema(kind)
+    with pq.ParquetWriter(path, schema) as writer:
+        for chunk in chunks(map(dataclasses.asdict, records), 10_000):
+            writer.write_table(pa.Table.from_pylist(chunk, schema))
+
+
+_WRITERS = {".jsonl": _write_jsonl, ".csv": _write_csv, ".parquet": _write_parquet}

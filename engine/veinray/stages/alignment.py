@@ -1,0 +1,194 @@
+"""Ridge alignment: find the rotation, scale and shift that lay a probe's veins over a candidate's, and score them.
+
+The candidate's map is cut into 4x4 blocks. Coarsely, each block is correlated with the probe at every shift, on
+a quarter of its cells; a pose then only says at which shift each block should be read, so all poses cost little
+more than one. Finely, the probe is warped to the best pose, and each block may stray a little, as skin does.
+"""
+
+from functools import cache
+
+import numpy as np
+
+from veinray.kernels.arrays import Array, kernel
+from veinray.kernels.simd import LANES, load, maximum, splat, store, total
+from veinray.settings import Modality
+from veinray.templates.ridges import CELLS, DIRECTIONS
+
+_DEGREES = (0, -5, 5, -10, 10)
+_SCALES = (1, 0.92, 1.087)
+_FINGER_ASPECT = 2.2  # a finger's length over its width, before it was squeezed into a square
+
+_BLOCK = 8
+_BLOCKS = CELLS // _BLOCK
+_SHIFT = 5  # cells each way, for the whole map
+_HALF = LANES // 2  # a block's coarse shifts fill one vector
+_STRAY = 2  # cells each way, for one block
+_STRAY_COST = 0.035  # of correlation, for each squared cell
+_DAMPING = 0.3  # a block with little in it, or little skin, cannot score high by chance
+_MARGIN = 10
+_WIDE = CELLS + 2 * _MARGIN
+_CENTRE = (CELLS - 1) / 2
+
+
+def align(probe: Array, candidates: Array, modality: Modality) -> tuple[Array, Array]:
+    """Each candidate's score, about 0 to 1, and its (2, 3) map from the candidate's x and y to the probe's."""
+    transforms, offsets, mixes = _poses(_FINGER_ASPECT if modality == Modality.FINGER else 1.0)
+    return _align(probe.astype(np.float32, order="C"), np.ascontiguousarray(candidates), transforms, offsets, mixes)
+
+
+@cache
+def _poses(aspect: float) -> tuple[Array, Array, Array]:
+    """For each pose: its matrix, how far it moves each block, and how it mixes the directions."""
+    transforms = np.array(
+        [
+            scale * np.array([[np.cos(turn), -np.sin(turn) / aspect], [np.sin(turn) * aspect, np.cos(turn)]])
+            for turn in np.radians(_DEGREES)
+            for scale in _SCALES
+        ]
+    )
+    blocks = np.array([(x, y) for y, x in np.ndindex(_BLOCKS, _BLOCKS)]) * _BLOCK + (_BLOCK - CELLS) / 2
+    offsets = np.rint(blocks @ transforms.transpose(0, 2, 1) - blocks).astype(np.int64)
+    angles = np.arange(DIRECTIONS) * np.pi / DIRECTIONS
+    turned = transforms @ np.stack([np.cos(angles), np.sin(angles)])
+    apart = (np.arctan2(turned[:, 1], turned[:, 0])[:, None] - angles[:, None] + np.pi / 2) % np.pi - np.pi / 2
+    return transforms, offsets, np.maximum(1 - np.abs(apart) * DIRECTIONS / np.pi, 0).astype(np.float32)
+
+
+@kernel
+def _align(probe: Array, candidates: Array, transforms: Array, offsets: Array, mixes: Array) -> tuple[Array, Array]:
+    planes = np.zeros((DIRECTIONS, CELLS + LANES, CELLS + LANES), np.float32)
+    framed = np.zeros((CELLS + 6, CELLS + 6, DIRECTIONS), np.float32)
+    for y, x, direction in np.ndindex(CELLS, CELLS, DIRECTIONS):
+        planes[direction, y + _HALF, x + _HALF] = framed[y + 3, x + 3, direction] = probe[y, x, direction]
+    warped, ready = (
+        np.empty((len(transforms), _WIDE, _WIDE, DIRECTIONS), np.float32),
+        np.zeros(len(transforms), np.bool_),
+    )
+    volume = np.zeros((_BLOCKS**2, 2 * LANES, 3 * LANES), np.float32)
+    candidate = np.empty((CELLS, CELLS, DIRECTIONS), np.float32)
+    scores, maps = np.empty(len(candidates), np.float32), np.empty((len(candidates), 2, 3), np.float32)
+    for index in range(len(candidates)):
+        flat, stored = candidate.reshape(-1), candidates[index].reshape(-1)
+        for at in range(len(flat)):
+            flat[at] = stored[at]
+        _correlate_blocks(planes, candidate, volume)
+        pose, shift_y, shift_x = _best_pose(volume, offsets)
+        (a, b), (c, d) = transforms[pose]
+        if not ready[pose]:
+            _warp(framed, transforms[pose], mixes[pose], warped[pose])
+            ready[pose] = True
+        reach = _MARGIN - _STRAY
+        x = min(max(round((d * shift_x - b * shift_y) / (a * d - b * c)), -reach), reach)
+        y = min(max(round((a * shift_y - c * shift_x) / (a * d - b * c)), -reach), reach)
+        scores[index] = _match_blocks(warped[pose], candidate, _MARGIN + y, _MARGIN + x)
+        for axis in range(2):
+            p, q = transforms[pose, axis]
+            maps[index, axis, 0], maps[index, axis, 1] = p, q
+            maps[index, axis, 2] = _CENTRE + p * (x - _CENTRE) + q * (y - _CENTRE)
+    return scores, maps
+
+
+@kernel
+def _correlate_blocks(planes: Array, candidate: Array, volume: Array) -> None:
+    """volume[block, LANES + dy, LANES + _HALF + dx] for shifts of -8 to 7 cells, with zeros around them."""
+    wide, zero = CELLS + LANES, splat(0)
+    for block in range(_BLOCKS**2):
+        top, left = block // _BLOCKS * _BLOCK, block % _BLOCKS * _BLOCK
+        for first in range(0, LANES, 4):
+            a = b = c = d = zero
+            for y in range(top, top + _BLOCK, 2):
+                for x in range(left, left + _BLOCK, 2):
+                    for direction in range(DIRECTIONS):
+                        value = splat(candidate[np.uint64(y), np.uint64(x), direction])
+                        at = (direction * wide + y + first) * wide + x
+                        a, b = a + value * load(planes, at), b + value * load(planes, at + wide)
+                        c, d = c + value * load(planes, at + 2 * wide), d + value * load(planes, at + 3 * wide)
+            for row, sums in enumerate((a, b, c, d)):
+                store(volume, ((block * 2 * LANES + _HALF + first + row) * 3 + 1) * LANES, maximum(sums, zero))
+
+
+@kernel
+def _best_pose(volume: Array, offsets: Array) -> tuple[int, int, int]:
+    sums = np.empty(LANES, np.float32)
+    best, found = np.float32(0), (0, 0, 0)
+    for pose in range(len(offsets)):
+        for dy in range(-_SHIFT, _SHIFT + 1):
+            running = splat(0)
+            for block in range(_BLOCKS**2):
+                row = block * 2 * LANES + LANES + dy + offsets[pose, block, 1]
+                running = running + load(volume, (row * 3 + 1) * LANES + offsets[pose, block, 0])
+            store(sums, 0, running)
+            for dx in range(-_SHIFT, _SHIFT + 1):
+                if sums[_HALF + dx] > best:
+                    best, found = sums[_HALF + dx], (pose, dy, dx)
+    return found
+
+
+@kernel
+def _warp(framed: Array, transform: Array, mix: Array, out: Array) -> None:
+    """Resample the probe about its centre, bicubically, and turn its directions with it."""
+    line, stride = np.empty(LANES, np.float32), framed.shape[1] * DIRECTIONS
+    out[:] = 0
+    for row in range(_WIDE):
+        for column in range(_WIDE):
+            u, v = column - _MARGIN - _CENTRE, row - _MARGIN - _CENTRE
+            x = _CENTRE + 2 + transform[0, 0] * u + transform[0, 1] * v
+            y = _CENTRE + 2 + transform[1, 0] * u + transform[1, 1] * v
+            if 1 <= x < CELLS + 2 and 1 <= y < CELLS + 2:
+                down, across = _cubic(np.float32(y - int(y))), _cubic(np.float32(x - int(x)))
+                blend = splat(0)
+                for tap in range(4):
+                    blend = blend + splat(down[tap]) * load(framed, (int(y) + tap) * stride + int(x) * DIRECTIONS)
+                store(line, 0, blend)
+                for source in range(DIRECTIONS):
+                    value = np.float32(0)
+                    for tap in range(4):
+                        value += across[tap] * line[tap * DIRECTIONS + source]
+                    for target in range(DIRECTIONS):
+                        out[row, column, target] += value * mix[source, target]
+
+
+@kernel
+def _cubic(t: np.float32) -> tuple[np.float32, np.float32, np.float32, np.float32]:
+    """Keys' weights with a = -0.75, for the taps at -1, 0, 1 and 2."""
+    a, one = np.float32(-0.75), np.float32(1)
+    s = one - t
+    return a * t * s * s, s + t * s * (s - t - a * t), t + t * s * (t - s - a * s), a * s * t * t
+
+
+@kernel
+def _match_blocks(warped: Array, candidate: Array, top: int, left: int) -> float:
+    """The mean over the blocks of the best normalised correlation near their place, less the cost of straying."""
+    strays = 2 * _STRAY + 1
+    products, energies = np.empty((2, _BLOCKS**2, strays, strays), np.float32)
+    own = np.empty(_BLOCKS**2, np.float32)
+    for block in range(_BLOCKS**2):
+        y, x = block // _BLOCKS * _BLOCK, block % _BLOCKS * _BLOCK
+        corner = (y * CELLS + x) * DIRECTIONS
+        own[block] = _block_sums(candidate, corner, CELLS, candidate, corner)[0]
+        for dy, dx in np.ndindex(strays, strays):
+            at = ((top + y + dy - _STRAY) * _WIDE + left + x + dx - _STRAY) * DIRECTIONS
+            products[block, dy, dx], energies[block, dy, dx] = _block_sums(warped, at, _WIDE, candidate, corner)
+    floor = _DAMPING * np.sqrt(own.mean() * energies[:, _STRAY, _STRAY].mean()) + 1e-6
+    score = 0.0
+    for block in range(_BLOCKS**2):
+        best = 0.0
+        for dy, dx in np.ndindex(strays, strays):
+            correlation = products[block, dy, dx] / (
+                (1 - _DAMPING) * np.sqrt(own[block] * energies[block, dy, dx]) + floor
+            )
+            best = max(best, correlation - _STRAY_COST * ((dy - _STRAY) ** 2 + (dx - _STRAY) ** 2))
+        score += best
+    return score / _BLOCKS**2
+
+
+@kernel
+def _block_sums(probe: Array, at: int, width: int, candidate: Array, corner: int) -> tuple[float, float]:
+    """A block's product with the probe under it, and the probe's energy there."""
+    product = energy = splat(0)
+    for row in range(_BLOCK):
+        here, there = at + row * width * DIRECTIONS, corner + row * CELLS * DIRECTIONS
+        a, b = load(probe, here), load(probe, here + LANES)
+        product = product + (a * load(candidate, there) + b * load(candidate, there + LANES))
+        energy = energy + (a * a + b * b)
+    return total(product), total(energy)
