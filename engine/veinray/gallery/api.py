@@ -130,7 +130,7 @@ class Gallery:
         from veinray.gallery.identification import check_options, verify
 
         check_options(fmr)
-        return verify(self._context, self._searcher, subject_id(subject), _one(image), fmr)
+        return verify(self._context, self._searcher, subject_id(subject), [_one(image)], fmr)
 
     def explain(self, image: Image | Capture, *, top: int = 10, fpir: float = DEFAULT_FPIR) -> "Explanation":
         """A search with one image, and a picture of each stage that it got through."""

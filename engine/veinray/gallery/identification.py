@@ -79,10 +79,10 @@ def answer(
     return searcher.run(run, lambda snapshot: [record(search, [], None, snapshot.version) for search in searches])
 
 
-def verify(context: Context, searcher: Searcher, subject: str, capture: Capture, fmr: float) -> Verification:
+def verify(context: Context, searcher: Searcher, subject: str, captures: list[Capture], fmr: float) -> Verification:
     state = context.store.snapshot().state
     context.require_same_extractor(state)
-    search = probe_batch(context.runtime.worker(state.settings), [capture])
+    search = probe_batch(context.runtime.worker(state.settings), captures)
 
     def unknown(snapshot: Snapshot) -> Verification:
         raise UnknownSubjectError(f"{context.store.folder.url} has no subject '{subject}'")
@@ -99,7 +99,16 @@ def verify(context: Context, searcher: Searcher, subject: str, capture: Capture,
             threshold = round(cascade.calibration.threshold(fmr, len(compared)), 3)
         decision, error, quality = _decide(search, candidates, threshold)
         best = candidates[0] if candidates else None
-        return Verification(capture.name, decision, subject, best, error, threshold, quality, view.snapshot.version)
+        return Verification(
+            captures[0].search or captures[0].name,
+            decision,
+            subject,
+            best,
+            error,
+            threshold,
+            quality,
+            view.snapshot.version,
+        )
 
     return searcher.run(run, unknown)
 
