@@ -15,12 +15,14 @@ install: .venv/installed
 demo: install
 	$(BIN)/veinray demo
 
+# A file's tests stay in one process, where they share their servers and clusters.
 test: install
-	$(BIN)/pytest -q
+	$(BIN)/pytest -q --numprocesses auto --maxprocesses 4 --dist loadfile --no-loadscope-reorder
 
 lint: install
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
+	$(BIN)/lint-imports
 	$(BIN)/mypy
 
 schemas: install
