@@ -51,6 +51,10 @@ class DamageError(GalleryError):
     """A file of the gallery is missing or fails its checksum."""
 
 
+class ReadOnlyError(GalleryError):
+    """This process may read the gallery, and may not write to it."""
+
+
 class SupersededError(GalleryError):
     """A commit replaced the version that was being read. `Store.read` starts again on the new one."""
 

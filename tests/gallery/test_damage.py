@@ -1,6 +1,7 @@
 import shutil
 import subprocess
 import sys
+from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
@@ -21,9 +22,11 @@ def first(path, subfolder):
 
 @pytest.mark.parametrize("share", [0, 0.0003, 0.004, 0.05, 0.13, 0.5, 1])
 def test_a_damaged_cache_is_rebuilt_by_itself(path, expected, share):
-    flip_byte(first(path, "cache"), share)
+    cache = first(path, "cache")
+    whole = cache.read_bytes()
+    flip_byte(cache, share)
     assert Gallery(path).identify(image(0, 2), top=12) == expected
-    assert Gallery(path).check().whole
+    assert Gallery(path).check().whole and cache.read_bytes() == whole  # `check` reads the rows that a search skips
 
 
 def test_parquet_alone_rebuilds_everything(path, expected):
@@ -65,6 +68,20 @@ def test_an_open_gallery_follows_a_restored_backup(gallery, path, original):
     shutil.rmtree(path)
     shutil.copytree(original, path)
     assert gallery.identify(image(0, 2))[0].subject == name(0)
+
+
+def test_searches_that_race_erasures_answer_and_nothing_reports_damage(gallery, path):
+    def erase():
+        for subject in range(6, 12):
+            Gallery(path).erase(name(subject))
+
+    with ThreadPoolExecutor(1) as thread:
+        erasing, found = thread.submit(erase), set()
+        while not erasing.done():
+            gallery.close()  # so that each search opens the files again
+            found.add(gallery.identify(image(0, 2))[0].subject)
+        erasing.result()
+    assert found == {name(0)} and gallery.info().subjects == 6 and gallery.check().whole
 
 
 def test_kills_at_random_moments_lose_nothing(tmp_path):

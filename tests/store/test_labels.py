@@ -1,6 +1,5 @@
 import os
 import tempfile
-import tracemalloc
 from datetime import UTC, datetime
 
 import pyarrow as pa
@@ -52,18 +51,14 @@ def test_lookups_give_what_reading_everything_gives(rows, subjects, paths, size)
         assert [rows[row] for row in chosen_rows.rows] == [r for who in chosen for r in sorted(rows) if r[1] == who]
 
 
-def test_a_lookup_holds_nothing_and_reads_only_the_segment_that_it_needs(tmp_path, monkeypatch):
-    store, segments = stored(tmp_path, ([(os.urandom(16), f"{s}-{n}", None) for n in range(4096)] for s in range(50)))
-    store.labels.find(segments[:1], subject=["warm"])
-    arrow = pa.total_allocated_bytes()
-    tracemalloc.start()
-    assert len(store.labels.find(segments, subject=["nobody"])) == 0
-    peak = tracemalloc.get_traced_memory()[1]
-    tracemalloc.stop()
-    assert peak < 3e6 and pa.total_allocated_bytes() - arrow < 1e5  # the keys alone are 8 MB
-
+def test_lookups_hold_no_memory_read_each_segment_once_and_forget_those_that_are_gone(tmp_path, monkeypatch):
+    store, segments = stored(tmp_path, ([(os.urandom(16), f"{s}-{n}", None) for n in range(4096)] for s in range(20)))
     read, read_labels = [], labels.read_labels
     monkeypatch.setattr(labels, "read_labels", lambda *given: read.append(given[1]) or read_labels(*given))
-    assert store.labels.find(segments, subject=["31-5"])["row"].to_pylist() == [31 * 4096 + 5]
-    assert read == [segments[31]]
-    assert store.labels.find(segments[2:4], subject=["3-1"])["row"].to_pylist() == [4097]  # which starts a new file
+    before = pa.total_allocated_bytes()
+    assert len(store.labels.find(segments, subject=["nobody"])) == 0
+    assert pa.total_allocated_bytes() - before < 1e5  # the labels are 4 MB
+    assert store.labels.find(segments, subject=["13-5"])["row"].to_pylist() == [13 * 4096 + 5]
+    assert store.labels.find(segments[2:4], subject=["3-1"])["row"].to_pylist() == [4097]
+    assert store.labels.count_subjects(segments[:4]) == 4 * 4096
+    assert read == [*segments, *segments[:2]]

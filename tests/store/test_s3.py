@@ -1,16 +1,25 @@
 import json
+import os
+import re
 import subprocess
+import threading
 import urllib.request
+from contextlib import suppress
+from http.server import BaseHTTPRequestHandler, HTTPServer
 
 import pytest
+from botocore.session import Session
+from deltalake.exceptions import DeltaError
 from pyarrow import fs
 
 from tests.support import hands, image, name, program, wait_until
 from veinray import Gallery
 from veinray.cluster.connection import free_port
 from veinray.io import files
+from veinray.io.s3 import abort_uploads
 from veinray.io.tables import write_table
 from veinray.results import Identification
+from veinray.store.store import Store
 
 
 @pytest.fixture(scope="module")
@@ -89,3 +98,55 @@ def test_a_gallerys_whole_life_on_s3(s3, dataset, original):
     s3.delete_file(next(path for path in objects if path.endswith(".cache")))
     report = gallery.check()
     assert report.whole and len(report.rebuilt) == 1
+
+
+def test_an_erasure_discards_its_own_gallerys_unfinished_uploads(s3):
+    gallery = Gallery("s3://veins/up")
+    gallery.enroll(hands(range(3)), modality="dorsal")
+    client = Session().create_client("s3", "us-east-1", endpoint_url=os.environ["AWS_ENDPOINT_URL"])
+    for key in ("up/segments/killed.parquet", "up/cache/killed.cache", "up2/segments/running.parquet"):
+        upload = client.create_multipart_upload(Bucket="veins", Key=key)["UploadId"]
+        client.upload_part(Bucket="veins", Key=key, UploadId=upload, PartNumber=1, Body=name(1).encode())
+    gallery.erase(name(1))
+    assert [upload["Key"] for upload in client.list_multipart_uploads(Bucket="veins")["Uploads"]] == [key]
+
+
+@pytest.mark.parametrize(
+    ("variables", "profile", "expected"),
+    [
+        ({"AWS_REGION": "eu-west-1", "AWS_DEFAULT_REGION": "eu-west-2"}, "eu-west-3", "eu-west-1"),
+        ({"AWS_DEFAULT_REGION": "eu-west-2"}, "eu-west-3", "eu-west-2"),
+        ({}, "eu-west-3", "eu-west-3"),
+        ({}, None, "us-east-1"),
+    ],
+)
+def test_every_client_signs_for_the_same_region(tmp_path, monkeypatch, variables, profile, expected):
+    regions = []
+
+    class Refusing(BaseHTTPRequestHandler):
+        def do_GET(self):
+            regions.append(re.search(r"/([^/]+)/s3/aws4_request", self.headers["Authorization"])[1])
+            self.send_error(403)
+
+        do_HEAD = do_GET
+
+    (tmp_path / "config").write_text(f"[default]\nregion = {profile}\n" if profile else "")
+    for variable in [variable for variable in os.environ if variable.startswith("AWS_")]:
+        monkeypatch.delenv(variable)
+    with HTTPServer(("127.0.0.1", 0), Refusing) as server:
+        common = {"ENDPOINT_URL": f"http://127.0.0.1:{server.server_port}", "CONFIG_FILE": str(tmp_path / "config")}
+        common |= {
+            "ACCESS_KEY_ID": "k",
+            "SECRET_ACCESS_KEY": "s",
+            "ALLOW_HTTP": "true",
+            "EC2_METADATA_DISABLED": "true",
+        }
+        for variable, value in ({f"AWS_{key}": value for key, value in common.items()} | variables).items():
+            monkeypatch.setenv(variable, value)
+        threading.Thread(target=server.serve_forever, args=(0.01,), daemon=True).start()
+        for client in (files.exists, abort_uploads, lambda url: Store(url).log._table()):
+            regions.clear()
+            with suppress(OSError, DeltaError):
+                client("s3://veins/g")
+            assert set(regions) == {expected}
+        server.shutdown()

@@ -3,7 +3,6 @@
 import math
 import threading
 from contextlib import suppress
-from dataclasses import replace
 from typing import Any
 
 import ray
@@ -18,6 +17,7 @@ from veinray.errors import CacheError, ClusterError
 from veinray.index.encoder import entry_type
 from veinray.search.opening import ShardOpener, ShardPlan
 from veinray.search.shards import Answer, Arguments, Method
+from veinray.store.folder import Folder
 from veinray.store.snapshot import Snapshot
 
 _TRIES = 3
@@ -67,9 +67,9 @@ class ShardActors:
         self._homes: dict[str, int] = {}
         self._lock = threading.Lock()
 
-    def over(self, url: str, snapshot: Snapshot) -> "RayShards":
+    def over(self, folder: Folder, snapshot: Snapshot) -> "RayShards":
         if not self._actors:
-            require_visible([f"{url}/{snapshot.model.encoder}"])
+            require_visible([folder / snapshot.model.encoder])
         memory = min((node["Resources"].get("memory", math.inf) for node in working_nodes()), default=math.inf)
         count = self._compute.shards or shard_count(snapshot, ray.cluster_resources().get("CPU", 1), memory)
         count = min(count, len(snapshot.segments))
@@ -87,9 +87,7 @@ class ShardActors:
             self.dismiss(number, self._actors[number])
         parts = [tuple(s for s in snapshot.segments if self._homes[s.name] == number) for number in numbers]
         self.started(*numbers)  # now, before extraction takes the GPUs that are left
-        return RayShards(
-            self, [ShardPlan(url, replace(snapshot, segments=p), n) for n, p in zip(numbers, parts, strict=True)]
-        )
+        return RayShards(self, [ShardPlan.of(folder, snapshot, p, n) for n, p in zip(numbers, parts, strict=True)])
 
     def started(self, *numbers: int) -> list[Any]:
         """These shards' actors. Those that are missing start side by side."""

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from typing import NoReturn
 
 from veinray.drafts.context import Context
-from veinray.errors import ClusterError
+from veinray.errors import ClusterError, DamageError, GalleryError, SupersededError
 from veinray.kernels.threads import cores, ordered_map
 from veinray.search.opening import read_encoder, write_cache
 from veinray.store.folder import CACHE
@@ -14,6 +14,7 @@ from veinray.workers.tasks import cache_batch
 
 _WORTH_WORKERS = 20_000  # templates: a few seconds of work
 _CACHED_PER_IMAGE = 100  # templates that can be encoded in the time that one image is extracted
+_READER_PATIENCE = 10  # seconds that a reader waits for an erasure, before it does without stored caches
 
 
 def missing_caches(context: Context, snapshot: Snapshot) -> list[Segment]:
@@ -37,6 +38,22 @@ def build_caches(context: Context, snapshot: Snapshot, segments: Sequence[Segmen
     ):
         for done in workers.map(cache_batch, batches, (folder.url, snapshot, encoder), _lost):
             advance(done)
+
+
+def repair_caches(context: Context, snapshot: Snapshot, segments: Sequence[Segment], alone: bool = False) -> bool:
+    """Build caches of a committed version for a reader. False if the gallery is read-only, full or busy."""
+    store = context.store
+    try:
+        # Under a lease, so that no erasure can fall between reading a segment and writing its cache.
+        with store.leases.hold("write", _READER_PATIENCE):
+            if store.snapshot() != snapshot:
+                raise SupersededError
+            build_caches(context, snapshot, segments, alone)
+    except (DamageError, SupersededError):
+        raise
+    except GalleryError:
+        return False
+    return True
 
 
 def _lost(segment: Segment, cause: str) -> NoReturn:

@@ -40,7 +40,7 @@ def compact(folder: Folder, segments: Iterable[Segment], thorough: bool = False)
 def rewrite(
     folder: Folder, segments: Sequence[Segment], rows: Array, change: Callable[[pa.Table, Array], pa.Table]
 ) -> tuple[Segment, ...]:
-    """Apply `change(table, which of its rows are meant)` to each segment that has any of these rows."""
+    """Apply `change(table, mask of these rows)` to each segment that has any of these rows."""
     changed: dict[Segment, Segment | None] = {}
     for segment, _, places in locate(segments, rows):
         table = change(read_segment(folder, segment), np.isin(np.arange(segment.rows), places))
@@ -49,4 +49,4 @@ def rewrite(
 
 
 def drop_rows(folder: Folder, segments: Sequence[Segment], rows: Array) -> tuple[Segment, ...]:
-    return rewrite(folder, segments, rows, lambda table, meant: table.filter(~meant))
+    return rewrite(folder, segments, rows, lambda table, mask: table.filter(~mask))

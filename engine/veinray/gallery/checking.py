@@ -3,7 +3,7 @@
 import numpy as np
 import pyarrow.compute as pc
 
-from veinray.drafts.caches import build_caches
+from veinray.drafts.caches import repair_caches
 from veinray.drafts.context import Context
 from veinray.errors import CacheError, DamageError, SupersededError
 from veinray.results import CheckReport
@@ -45,18 +45,18 @@ def _check(context: Context, snapshot: Snapshot) -> CheckReport:
             if (found := pc.count_distinct(labels[column]).as_py()) != count:
                 problems.append(f"{store.folder.url} holds {found} different {column}s, and its log counts {count}")
         list(store.log.history(snapshot))
-    if stale and not problems:
-        with store.leases.hold("write"):
-            build_caches(context, snapshot, stale)
-    rebuilt = [] if problems else [snapshot.cache_of(segment) for segment in stale]
+    # A cache is no part of the record, so a read-only backup that has none is still whole.
+    repaired = stale and not problems and repair_caches(context, snapshot, stale)
+    rebuilt = [snapshot.cache_of(segment) for segment in stale] if repaired else []
     if state.purging:
         problems.append(f"an erasure has not finished; run `veinray erase {store.folder.url}` to finish it")
     return CheckReport(not problems, problems, rebuilt, len(snapshot.files()))
 
 
 def _cache_is_whole(folder: Folder, snapshot: Snapshot, segment: Segment) -> bool:
+    """The stored one: a new `Folder` knows of none that this process built for itself."""
     try:
-        open_shard(folder, snapshot, [segment]).entries.whole(np.arange(segment.rows))
+        open_shard(Folder(folder.url), snapshot, [segment]).entries.whole(np.arange(segment.rows))
     except CacheError:
         return False
     return True

@@ -1,4 +1,4 @@
-"""Keeping a searchable view of the gallery's latest version, and rebuilding its caches when they are damaged."""
+"""Keeping the gallery's latest version open for searches, and rebuilding its caches when they are damaged."""
 
 import threading
 from collections.abc import Callable
@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from typing import TYPE_CHECKING, TypeVar
 
 from veinray.cluster.connection import connect
-from veinray.drafts.caches import build_caches, missing_caches
+from veinray.drafts.caches import missing_caches, repair_caches
 from veinray.drafts.context import Context
 from veinray.errors import CacheError, GalleryError, SupersededError
 from veinray.index.encoder import Encoder
@@ -25,7 +25,7 @@ _T = TypeVar("_T")
 
 @dataclass(frozen=True)
 class OpenVersion:
-    """One version that has something in it."""
+    """A version that has templates, ready to be searched."""
 
     snapshot: Snapshot
     encoder: Encoder
@@ -52,7 +52,7 @@ class Searcher:
         self._context = context
         self._opener = ShardOpener(context.runtime.compute.local_device)
         self._actors: ShardActors | None = None
-        self._view: OpenVersion | None = None
+        self._opened: OpenVersion | None = None
         self._lock = threading.Lock()
 
     def run(self, search: Callable[[OpenVersion], _T], empty: Callable[[Snapshot], _T]) -> _T:
@@ -65,7 +65,7 @@ class Searcher:
                 return empty(snapshot)
             while True:
                 try:
-                    return search(self._view_of(snapshot))
+                    return search(self._open(snapshot))
                 except CacheError as error:
                     if rebuilt.count(fault := (snapshot.version, error.args[0])) > 2:
                         raise GalleryError(
@@ -77,41 +77,42 @@ class Searcher:
         return self._context.store.read(attempt)
 
     def close(self) -> None:
-        """Let go of all templates, here and on the cluster."""
+        """Release all templates, here and on the cluster."""
         with self._lock:
-            self._view = None
+            self._opened = None
             self._opener.forget()
             if self._actors:
                 self._actors.close()
 
-    def _view_of(self, snapshot: Snapshot) -> OpenVersion:
+    def _open(self, snapshot: Snapshot) -> OpenVersion:
         with self._lock:
-            old, folder = self._view, self._context.store.folder
+            old, folder = self._opened, self._context.store.folder
             if old and old.snapshot is snapshot:
                 return old
             same = old and old.snapshot.model.encoder == snapshot.model.encoder
             encoder = old.encoder if old and same else read_encoder(folder, snapshot)
-            self._view = OpenVersion.of(snapshot, encoder, self._shards(folder.url, snapshot))
-            return self._view
+            self._opened = OpenVersion.of(snapshot, encoder, self._shards(folder, snapshot))
+            return self._opened
 
-    def _shards(self, url: str, snapshot: Snapshot) -> Shards:
+    def _shards(self, folder: Folder, snapshot: Snapshot) -> Shards:
         compute = self._context.runtime.compute
         if not compute.sharded:
-            return OneShard(self._opener.open(ShardPlan(url, snapshot)))
+            return OneShard(self._opener.open(ShardPlan.of(folder, snapshot, snapshot.segments)))
         connect(compute.address)
         from veinray.cluster.shards import ShardActors
 
         self._actors = self._actors or ShardActors(compute)
-        return self._actors.over(url, snapshot)
+        return self._actors.over(folder, snapshot)
 
     def _rebuild(self, snapshot: Snapshot, damaged: str) -> None:
-        """Under a lease, so that no erasure can fall between reading a segment and writing its cache."""
+        """Store new caches. Where that cannot be done, the shards build their own when they are next opened."""
         store = self._context.store
-        if store.snapshot().version != snapshot.version:
+        if store.snapshot() != snapshot:
             raise SupersededError
-        with store.leases.hold("write"):
-            segments = {*missing_caches(self._context, snapshot), *(s for s in snapshot.segments if s.name == damaged)}
-            build_caches(self._context, snapshot, list(segments), alone=True)
+        segments = {*missing_caches(self._context, snapshot), *(s for s in snapshot.segments if s.name == damaged)}
+        stored = repair_caches(self._context, snapshot, list(segments), alone=True)
         with self._lock:
-            self._view = None
+            if not stored:
+                store.folder.unwritten = store.folder.unwritten.union(map(snapshot.cache_of, segments))
+            self._opened = None
             self._opener.forget()

@@ -2,16 +2,19 @@
 
 import os
 import re
+import tempfile
 from collections.abc import Iterable, Iterator
-from functools import cache
 from pathlib import Path
 
 import pyarrow as pa
 from pyarrow import fs
 
 from veinray.errors import InputError, UsageError
+from veinray.io import s3
 
 PathLike = str | os.PathLike[str]
+
+_NOT_TEXT = re.compile("[\0\ud800-\udfff]")  # Python decodes bytes that are not UTF-8 as lone surrogates
 
 
 def is_remote(url: str) -> bool:
@@ -21,7 +24,7 @@ def is_remote(url: str) -> bool:
 def absolute(path: PathLike) -> str:
     """A name for the file that means the same from any working folder."""
     url = os.fspath(path)
-    if re.search("[\0\ud800-\udfff]", url):
+    if _NOT_TEXT.search(url):
         raise InputError(f"{url!a}: the name is not UTF-8 text; rename the file")
     if is_remote(url):
         return url.rstrip("/")
@@ -40,14 +43,7 @@ def beside(url: str, relative: str) -> str:
 
 
 def resolve(url: str) -> tuple[fs.FileSystem, str]:
-    return (_s3(), url[5:]) if is_remote(url) else (fs.LocalFileSystem(), url)
-
-
-@cache
-def _s3() -> fs.FileSystem:
-    """Credentials, region and endpoint come from the standard AWS variables."""
-    region = os.environ.get("AWS_REGION") or os.environ.get("AWS_DEFAULT_REGION")
-    return fs.S3FileSystem(region=region, endpoint_override=os.environ.get("AWS_ENDPOINT_URL"))
+    return (s3.file_system(), url[5:]) if is_remote(url) else (fs.LocalFileSystem(), url)
 
 
 def stat(url: str) -> fs.FileInfo:
@@ -72,14 +68,33 @@ def walk(url: str, skip: frozenset[str] = frozenset(), above: tuple[str, ...] = 
     """The files under a folder, sorted, relative to it. Hidden ones and the lower-case names in `skip` are left out."""
     if (real := url if is_remote(url) else os.path.realpath(url)) in above:  # a link back to a parent
         return
-    try:
-        entries = sorted((entry.base_name, entry.type == fs.FileType.Directory) for entry in children(url))
-    except UnicodeDecodeError as error:
-        raise InputError(f"{url}: the name {error.object!r} is not UTF-8; rename the file") from error
-    for name, folder in entries:
+    for name, folder in sorted(_entries(url)):
         if name.startswith(".") or name.lower() in skip:
             continue
         yield from (f"{name}/{inner}" for inner in walk(f"{url}/{name}", skip, (*above, real))) if folder else [name]
+
+
+def _entries(url: str) -> Iterator[tuple[str, bool]]:
+    """Each name in a folder, and whether it is a folder. A dangling link counts as a file; Arrow would omit it."""
+    if is_remote(url):
+        yield from ((entry.base_name, entry.type == fs.FileType.Directory) for entry in children(url))
+        return
+    for name in os.listdir(url):
+        if _NOT_TEXT.search(name):
+            raise InputError(f"{url}: the name {os.fsencode(name)!r} is not UTF-8; rename the file")
+        yield name, os.path.isdir(f"{url}/{name}")
+
+
+def mapped_copy(data: bytes | pa.Buffer) -> pa.Buffer:
+    """The data in memory that the system may page out: a temporary file with no name, which ends with the buffer."""
+    try:
+        with tempfile.TemporaryFile() as copy:
+            copy.write(data)
+            copy.flush()
+            with pa.memory_map(f"/dev/fd/{copy.fileno()}") as mapped:
+                return mapped.read_buffer()
+    except OSError:  # a read-only container, or a full disk
+        return pa.py_buffer(data)
 
 
 def open_file(url: str) -> pa.NativeFile:

@@ -2,10 +2,14 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from functools import cache
+
+import pyarrow as pa
 
 from veinray.errors import CacheError
 from veinray.index.cache import SegmentCache, build_cache
 from veinray.index.encoder import Encoder, entry_type
+from veinray.io import files
 from veinray.search.shard import Shard
 from veinray.store.folder import Folder
 from veinray.store.segments import Segment, read_segment, templates_of
@@ -20,6 +24,12 @@ class ShardPlan:
     url: str
     snapshot: Snapshot  # with only those segments
     number: int = 0
+    unwritten: frozenset[str] = frozenset()  # caches that the shard builds for itself, in files with no name
+
+    @staticmethod
+    def of(folder: Folder, snapshot: Snapshot, segments: Sequence[Segment], number: int = 0) -> "ShardPlan":
+        unwritten = folder.unwritten and folder.unwritten.intersection(map(snapshot.cache_of, segments))
+        return ShardPlan(folder.url, replace(snapshot, segments=tuple(segments)), number, unwritten)
 
 
 class ShardOpener:
@@ -34,13 +44,20 @@ class ShardOpener:
         if (opened := self._open) and opened[0] == plan:
             return opened[1]
         folder, snapshot, known = Folder(plan.url), plan.snapshot, self._caches
+        encoder = cache(lambda: read_encoder(folder, snapshot))
+
+        def load(segment: Segment, name: str) -> pa.Buffer:
+            if name in plan.unwritten:
+                return files.mapped_copy(_cache_data(folder, snapshot, segment, encoder()))
+            try:
+                return folder.map(name)
+            except FileNotFoundError as error:
+                raise CacheError(segment.name) from error
+
         kind, caches = entry_type(snapshot.state.settings), {}
         for segment in snapshot.segments:
             name = snapshot.cache_of(segment)
-            try:
-                caches[name] = known.get(name) or SegmentCache(segment.name, folder.map(name), segment.rows, kind)
-            except FileNotFoundError as error:
-                raise CacheError(segment.name) from error
+            caches[name] = known.get(name) or SegmentCache(segment.name, load(segment, name), segment.rows, kind)
         shard = Shard(list(caches.values()), snapshot.state.settings, plan.number, self._device)
         self._caches, self._open = caches, (plan, shard)
         return shard
@@ -51,7 +68,7 @@ class ShardOpener:
 
 def open_shard(folder: Folder, snapshot: Snapshot, segments: Sequence[Segment]) -> Shard:
     """These of a version's segments, in this process."""
-    return ShardOpener().open(ShardPlan(folder.url, replace(snapshot, segments=tuple(segments))))
+    return ShardOpener().open(ShardPlan.of(folder, snapshot, segments))
 
 
 def read_encoder(folder: Folder, snapshot: Snapshot) -> Encoder:
@@ -59,6 +76,9 @@ def read_encoder(folder: Folder, snapshot: Snapshot) -> Encoder:
 
 
 def write_cache(folder: Folder, snapshot: Snapshot, segment: Segment, encoder: Encoder) -> None:
+    folder.write(snapshot.cache_of(segment), _cache_data(folder, snapshot, segment, encoder), durable=False)
+
+
+def _cache_data(folder: Folder, snapshot: Snapshot, segment: Segment, encoder: Encoder) -> bytes:
     table = read_segment(folder, segment)
-    entries = encoder.encode(templates_of(table, template_type(snapshot.state.settings)))
-    folder.write(snapshot.cache_of(segment), build_cache(table, entries), durable=False)
+    return build_cache(table, encoder.encode(templates_of(table, template_type(snapshot.state.settings))))

@@ -1,5 +1,6 @@
 """The gallery's folder: private, with files that appear whole and never change."""
 
+import errno
 import hashlib
 import os
 import secrets
@@ -10,26 +11,29 @@ from pathlib import Path
 
 import pyarrow as pa
 
-from veinray.errors import DamageError, GalleryError, UsageError
-from veinray.io import files
+from veinray.errors import DamageError, GalleryError, ReadOnlyError, UsageError
+from veinray.io import files, s3
 
 LOG, SEGMENTS, MODELS, CACHE, ERASED, LEASES = "_delta_log", "segments", "models", "cache", "erased", "leases"
 _SUBFOLDERS = (LOG, SEGMENTS, MODELS, CACHE, ERASED, LEASES)
+_DENIED = (errno.EROFS, errno.EACCES, errno.EPERM)
+_NO_LINKS = (errno.EPERM, errno.ENOTSUP, errno.EOPNOTSUPP, errno.ENOSYS)
 
 
 class Folder:
     def __init__(self, path: files.PathLike) -> None:
         self.url = files.absolute(path)
         self.remote = files.is_remote(self.url)
+        self.unwritten: frozenset[str] = frozenset()  # caches that could not be stored, so each reader builds its own
 
     def __truediv__(self, name: str) -> str:
         return f"{self.url}/{name}"
 
     def create(self, group: str | None = None) -> None:
         """Make the folder its owner's alone, or also a group's. What is written later takes the folder's rights."""
-        strangers = {entry.base_name for entry in files.children(self.url)} - {*_SUBFOLDERS, "lost+found", ".DS_Store"}
-        if strangers:
-            raise GalleryError(f"{self.url} holds '{min(strangers)}' and is no gallery; name a new or empty folder")
+        unrelated = {entry.base_name for entry in files.children(self.url)} - {*_SUBFOLDERS, "lost+found", ".DS_Store"}
+        if unrelated:
+            raise GalleryError(f"{self.url} holds '{min(unrelated)}' and is no gallery; name a new or empty folder")
         if not self.remote and not files.exists(self / LOG) and self.names(SEGMENTS):
             raise self.damage(LOG, "is missing")  # starting afresh would sweep the segments away
         if self.remote:
@@ -65,29 +69,33 @@ class Folder:
             else:
                 self._write_local(name, data, durable)
         except OSError as error:
+            if error.errno in _DENIED or "ACCESS_DENIED" in str(error):  # Arrow gives S3's errors no number
+                raise ReadOnlyError(
+                    f"{self.url}: cannot write, as it is read-only here: {files.reason(error)}"
+                ) from error
             raise GalleryError(f"{self / name}: cannot write: {files.reason(error)}") from error
 
     def _write_local(self, name: str, data: bytes | pa.Buffer, durable: bool) -> None:
         subfolder = os.path.dirname(name)
         if not os.path.isdir(self / subfolder):
             self._make_subfolder(subfolder)
-        handle, draft = tempfile.mkstemp(".part", ".", self / subfolder)
+        handle, partial = tempfile.mkstemp(".part", ".", self / subfolder)
         try:
             with open(handle, "wb") as file:
                 file.write(data)
-            self.secure(os.path.relpath(draft, self.url), durable)
-            os.replace(draft, self / name)
+            self.secure(os.path.relpath(partial, self.url), durable)
+            os.replace(partial, self / name)
         except BaseException:
             with suppress(FileNotFoundError):
-                os.unlink(draft)
+                os.unlink(partial)
             raise
         if durable:
             _sync(self / subfolder)
 
     def secure(self, name: str, durable: bool = True) -> None:
-        """Give a local file the folder's rights, and see that it has reached the disk."""
+        """Give a local file the folder's rights, and flush it to disk."""
         if not self.remote:
-            if os.stat(self / name).st_uid == os.getuid():  # another member of the group has seen to theirs
+            if os.stat(self / name).st_uid == os.getuid():  # only its owner may change a file's mode
                 os.chmod(self / name, os.stat(self.url).st_mode & 0o660)
             if durable:
                 _sync(self / name)
@@ -95,6 +103,35 @@ class Folder:
     def sync(self, subfolder: str) -> None:
         if not self.remote and os.path.isdir(self / subfolder):
             _sync(self / subfolder)
+
+    def require_hard_links(self, name: str) -> None:
+        """deltalake commits to a local folder by making a hard link. `name` is a file to try one on."""
+        if self.remote:
+            return
+        link = f"{os.path.dirname(name)}/.{secrets.token_hex(6)}.link"
+        try:
+            os.link(self / name, self / link)
+        except OSError as error:
+            if error.errno in _NO_LINKS:
+                raise GalleryError(
+                    f"{self.url}: commits need hard links, and this file system has none (SMB and exFAT lack them); "
+                    "keep the gallery on a local disk, NFS or S3"
+                ) from error
+            raise GalleryError(f"{self / link}: cannot write: {files.reason(error)}") from error
+        self.delete(link)
+
+    def revalidate(self, subfolder: str) -> None:
+        """Opening a folder makes an NFS client ask the server whether its cached lookups there still hold."""
+        if not self.remote:
+            with suppress(OSError):  # the lookup that follows reports it
+                os.close(os.open(self / subfolder, os.O_RDONLY))
+
+    def abort_uploads(self, subfolder: str) -> int:
+        """Discard what killed writers had sent to S3, and count the files. On a disk those are ordinary files."""
+        try:
+            return s3.abort_uploads(self / subfolder) if self.remote else 0
+        except OSError as error:
+            raise GalleryError(f"{self / subfolder}: {error}") from error
 
     def add(self, subfolder: str, suffix: str, data: bytes | pa.Buffer) -> str:
         """Write a file under a new name that ends in its checksum."""
@@ -120,15 +157,11 @@ class Folder:
             return file.read()
 
     def map(self, name: str) -> pa.Buffer:
-        """The file in memory that the system may page. A remote one is copied to a file that has no name."""
-        if not self.remote:
-            with pa.memory_map(self / name) as mapped:
-                return mapped.read_buffer()
-        with tempfile.TemporaryFile() as copy:
-            copy.write(self.read(name))
-            copy.flush()
-            with pa.memory_map(f"/dev/fd/{copy.fileno()}") as mapped:
-                return mapped.read_buffer()
+        """The file, memory-mapped. A remote one is copied first."""
+        if self.remote:
+            return files.mapped_copy(self.read(name))
+        with pa.memory_map(self / name) as mapped:
+            return mapped.read_buffer()
 
     def names(self, subfolder: str) -> list[str]:
         return [f"{subfolder}/{entry.base_name}" for entry in files.children(self / subfolder) if entry.is_file]

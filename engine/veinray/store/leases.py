@@ -24,6 +24,7 @@ import psutil
 
 from veinray.errors import BusyError, GalleryError
 from veinray.io import files
+from veinray.io.waiting import Wait
 from veinray.store.folder import LEASES, Folder
 
 Kind = Literal["write", "commit", "exclusive"]
@@ -31,7 +32,9 @@ Kind = Literal["write", "commit", "exclusive"]
 _RIVAL: dict[Kind, Kind] = {"write": "exclusive", "commit": "commit", "exclusive": "exclusive"}
 _HEARTBEAT = 10  # seconds
 _EXPIRY = 90  # for a holder on another machine; one on this machine is gone as soon as its process is
-WRITER_PATIENCE = 60  # how long an exclusive lease waits for writers
+_PATIENCE = 300  # for a rival's lease: about as long as it takes to index a million templates on two cores
+WRITER_PATIENCE = 60  # how long an exclusive lease waits for writers, while it keeps all others out
+_ACTIVITY: dict[Kind, str] = {"write": "writing to", "commit": "committing to", "exclusive": "erasing or re-extracting"}
 
 
 class Leases:
@@ -45,52 +48,62 @@ class Leases:
         return vars(self._thread).setdefault("held", {})
 
     @contextmanager
-    def hold(self, kind: Kind) -> Iterator[str]:
+    def hold(self, kind: Kind, patience: float | None = None) -> Iterator[str]:
         """Gives the lease's file name. A thread that already has the right does not wait for itself."""
         if name := self.held.get(kind) or self.held.get("exclusive"):
             yield name
             return
         name = f"{LEASES}/{kind}.{_machine()}.{_process(os.getpid())}.{secrets.token_hex(4)}"
         stop = threading.Event()
-        heart = threading.Thread(target=self._beat, args=(name, stop), daemon=True)
+        heartbeat = threading.Thread(target=self._renew, args=(name, stop), daemon=True)
         try:
-            self._take(name, _RIVAL[kind])
-            heart.start()
+            self._take(name, _RIVAL[kind], Wait(_PATIENCE if patience is None else patience))
+            heartbeat.start()
             self.held[kind] = name
             if kind == "exclusive":
-                self._await_writers(name)
+                wait = Wait(WRITER_PATIENCE)
+                while writers := self._others("write", name):
+                    self._pause(wait, "write", writers[0])
             yield name
         finally:
             stop.set()
-            if heart.is_alive():
-                heart.join()
+            if heartbeat.is_alive():
+                heartbeat.join()
             self.held.pop(kind, None)
-            self._folder.delete(name)
+            with suppress(OSError):  # a read-only gallery never had the file, and one that is left expires
+                self._folder.delete(name)
 
     def confirm(self) -> None:
-        """A process that was stopped for long may have been taken for dead, and its files swept away."""
+        """A process that was stopped for long may have been taken for dead, and its files deleted."""
         if not all(files.exists(self._folder / name) for name in self.held.values()):
-            raise GalleryError(f"{self._folder.url}: this process stalled and lost its lease; run the command again")
+            raise self._lost()
 
     def other_writers(self) -> bool:
-        return bool(self._others("write", self.held.get("write") or self.held["exclusive"]))
+        """Whoever waits behind an exclusive lease puts a lease file there at each try, and writes nothing else."""
+        self.confirm()
+        return "exclusive" not in self.held and bool(self._others("write", self.held["write"]))
 
-    def _take(self, name: str, rival: Kind) -> None:
+    def _take(self, name: str, rival: Kind, wait: Wait) -> None:
         while True:
             self._folder.write(name, b"", durable=False)
-            if not self._others(rival, name):
+            if not (rivals := self._others(rival, name)):
                 return
             self._folder.delete(name)
-            time.sleep(random.uniform(0.02, 0.2))
+            self._pause(wait, rival, rivals[0])
 
-    def _await_writers(self, name: str) -> None:
-        deadline = time.monotonic() + WRITER_PATIENCE
-        while self._others("write", name):
-            if time.monotonic() > deadline:
-                raise BusyError(f"{self._folder.url}: another process is writing; try again when it ends, or stop it")
-            time.sleep(0.1)
+    def _pause(self, wait: Wait, kind: Kind, lease: str) -> None:
+        """The pause is random, so that two rivals do not keep trying at the same moments."""
+        machine, pid = [*lease.split("."), "", ""][1:3]
+        holder = f"process {pid} on {'this' if machine == _machine() else 'another'} machine"
+        awaited = f"{holder}, which is {_ACTIVITY[kind]} {self._folder.url}"
+        if wait.expired(awaited):
+            raise BusyError(f"gave up waiting for {awaited}; try again when it ends, or stop it")
+        time.sleep(random.uniform(0.02, 0.2))
 
-    def _beat(self, name: str, stop: threading.Event) -> None:
+    def _lost(self) -> GalleryError:
+        return GalleryError(f"{self._folder.url}: this process stalled and lost its lease; run the command again")
+
+    def _renew(self, name: str, stop: threading.Event) -> None:
         while not stop.wait(_HEARTBEAT):
             with suppress(OSError, GalleryError):  # `confirm` reports a lease that lapsed
                 if files.exists(self._folder / name):
@@ -99,8 +112,9 @@ class Leases:
     def _others(self, kind: Kind, own: str) -> list[str]:
         """The live leases of a kind. Dead ones of any kind are removed. Times are the storage's, never this clock's."""
         entries = {f"{LEASES}/{entry.base_name}": entry for entry in files.children(self._folder / LEASES)}
-        now = entries[own].mtime_ns if own in entries else 0
-        live = []
+        if own not in entries:  # so the listing says nothing of the others either
+            raise self._lost()
+        now, live = entries[own].mtime_ns, []
         for name, entry in entries.items():
             fields = entry.base_name.split(".")
             if len(fields) == 5 and fields[1] == _machine():

@@ -1,6 +1,9 @@
 """The Delta Lake log, which says which segments make up each version. It records row counts and nothing from rows."""
 
 import json
+import os
+import re
+import secrets
 import time
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -20,8 +23,8 @@ from deltalake.transaction import (
     create_table_with_add_actions,
 )
 
-from veinray.errors import DamageError, GalleryError
-from veinray.io import files
+from veinray.errors import DamageError, GalleryError, UsageError
+from veinray.io import files, s3
 from veinray.results import Operation
 from veinray.store.folder import LOG, Folder
 from veinray.store.segments import Segment, schema_of
@@ -29,13 +32,21 @@ from veinray.store.snapshot import Snapshot, State
 
 
 class Log:
+    _process: int | None = None  # the one that started deltalake's threads, which a fork does not copy
+
     def __init__(self, folder: Folder) -> None:
         self._folder = folder
         self._latest: Snapshot | None = None
         self._stamp: tuple[int, int] | None = None
 
     def latest(self) -> Snapshot | None:
-        """The newest version, or None if nothing has been committed. It costs two lookups when nothing is new."""
+        """The newest version, or None if nothing has been committed. It costs three lookups when nothing is new."""
+        if Log._process not in (None, os.getpid()):
+            raise UsageError(
+                "this process was forked from one that had used a gallery, and deltalake would hang in it; start "
+                "processes with multiprocessing's 'spawn' or 'forkserver', or fork before the first use of a gallery"
+            )
+        self._folder.revalidate(LOG)
         known = self._latest
         if (
             known
@@ -54,6 +65,21 @@ class Log:
             raise self._folder.damage(LOG, f"lists {latest.rows} templates but counts {latest.state.templates}")
         self._latest, self._stamp = latest, self._stamp_of(latest.version)
         return latest
+
+    def confirm_latest(self, snapshot: Snapshot | None) -> bool:
+        """Whether this is the newest version by a listing that is known to be current.
+
+        `latest` relies on a missing file, and NFS may answer that from its cache. A listing that shows a file
+        which was written just before it is no older than that file.
+        """
+        marker = f"{LOG}/.{secrets.token_hex(6)}.marker"
+        self._folder.write(marker, b"", durable=False)
+        try:
+            names = self._folder.names(LOG)
+        finally:
+            self._folder.delete(marker)
+        versions = [int(match[1]) for name in names if (match := re.fullmatch(rf"{LOG}/(\d+)\.json", name))]
+        return marker in names and max(versions, default=None) == (snapshot.version if snapshot else None)
 
     def commit(self, base: Snapshot, draft: Snapshot, operation: str, added: int, removed: int) -> None:
         """Make `draft` the version after `base`. It fails if another commit came first."""
@@ -75,7 +101,7 @@ class Log:
             elif version:
                 self._table(base.version).create_write_transaction([*adds, *removes], "append", **options)
             else:
-                create_table_with_add_actions(self._uri(), add_actions=adds, **options)
+                create_table_with_add_actions(**self._location(), add_actions=adds, **options)
         except (DeltaError, OSError) as error:
             raise GalleryError(f"{self._folder.url}: the commit failed: {error}") from error
         for name in (_entry(version), _entry(version).replace("json", "checkpoint.parquet"), f"{LOG}/_last_checkpoint"):
@@ -91,12 +117,15 @@ class Log:
                 counts = record["added"], record["removed"], record["state"]["subjects"], record["state"]["templates"]
             yield Operation(version, when, record["operation"], *counts)
 
-    def _uri(self) -> str:
-        """A URL, because deltalake reads % and # in a plain path as if it were one."""
-        return "s3://" + quote(self._folder.url[5:]) if self._folder.remote else "file://" + quote(self._folder.url)
+    def _location(self) -> dict[str, Any]:
+        """For every call into deltalake. It gets a URL, because it reads % and # in a plain path as if it were one."""
+        Log._process = os.getpid()
+        if self._folder.remote:
+            return {"table_uri": "s3://" + quote(self._folder.url[5:]), "storage_options": {"AWS_REGION": s3.region()}}
+        return {"table_uri": "file://" + quote(self._folder.url)}
 
     def _table(self, version: int | None = None) -> DeltaTable:
-        return DeltaTable(self._uri(), version)
+        return DeltaTable(**self._location(), version=version)
 
     def _stamp_of(self, version: int) -> tuple[int, int]:
         """It differs if the folder was replaced, say by a backup."""

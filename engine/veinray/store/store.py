@@ -1,7 +1,7 @@
 """A gallery on storage: reading its versions, and committing new ones."""
 
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from typing import TypeVar
 
 from veinray.errors import DamageError, GalleryError, SupersededError
@@ -36,8 +36,8 @@ class Store:
                 return reader(snapshot)
             except SupersededError:
                 continue
-            except DamageError:
-                if self.snapshot().version == snapshot.version:
+            except (DamageError, OSError):  # on S3 and NFS, a file that is deleted while open fails its next read
+                if self.snapshot() == snapshot:
                     raise
 
     @contextmanager
@@ -45,11 +45,13 @@ class Store:
         """Hold a lease, and afterwards delete whatever this or an earlier writer left uncommitted."""
         outermost = not self.leases.held
         with self.leases.hold(kind) as name:
+            self.folder.require_hard_links(name)
             try:
                 yield name
             finally:
                 if outermost:
-                    self.sweep()
+                    with suppress(GalleryError):  # the next writer sweeps, and an error here would hide the real one
+                        self.sweep()
 
     @contextmanager
     def editing(self, kind: Kind = "write") -> Iterator[Snapshot]:
@@ -82,8 +84,11 @@ class Store:
         abandoned = present - (latest.files() if latest else set())
         if latest and abandoned and latest.files() - present - set(map(latest.cache_of, latest.segments)):
             return 0  # the log names files that are gone, so it may be the log that is out of date
+        if abandoned and not self.log.confirm_latest(latest):
+            return 0
         for name in abandoned:
             self.folder.delete(name)
         for subfolder in _DATA:
             self.folder.sync(subfolder)
-        return len(abandoned)
+        erasing = latest and latest.state.purging and "exclusive" in self.leases.held  # so no upload is under way
+        return len(abandoned) + (sum(map(self.folder.abort_uploads, _DATA)) if erasing else 0)
