@@ -3,6 +3,8 @@
 import cv2
 import numpy as np
 
+_FRAME = (260, 400)  # for a finger's crop to be laid on
+
 
 def moved(image, random, degrees=10, shift=0.05, scale=0.1, fill=cv2.BORDER_CONSTANT):
     height, width = image.shape
@@ -71,3 +73,113 @@ def resized(image, random):
     return cv2.resize(
         image, None, fx=factor, fy=factor, interpolation=cv2.INTER_AREA if factor < 1 else cv2.INTER_CUBIC
     )
+
+
+def turned(image, random):
+    """On any side, and then 10 to 40 degrees more. The frame grows to hold it all, with black corners."""
+    image = np.rot90(image, random.integers(4))
+    height, width = image.shape
+    matrix = cv2.getRotationMatrix2D(((width - 1) / 2, (height - 1) / 2), _either_way(random, 10, 40), 1)
+    size = np.abs(matrix[:, :2]) @ (width, height)
+    matrix[:, 2] += (size - (width, height)) / 2
+    return cv2.warpAffine(image, matrix, size.round().astype(int))
+
+
+def turned_in_frame(image, random):
+    """By 10 to 30 degrees. The frame cuts off what leaves it, and its edge is repeated in the corners."""
+    height, width = image.shape
+    matrix = cv2.getRotationMatrix2D((width / 2, height / 2), _either_way(random, 10, 30), 1)
+    return cv2.warpAffine(image, matrix, (width, height), borderMode=cv2.BORDER_REPLICATE)
+
+
+def zoomed(image, random):
+    """From 0.7 to 1.2 times the size, in the same frame."""
+    height, width = image.shape
+    matrix = cv2.getRotationMatrix2D((width / 2, height / 2), 0, random.uniform(0.7, 1.2))
+    return cv2.warpAffine(image, matrix, (width, height))
+
+
+def cut(image, random):
+    """The frame loses 10 to 20% on one side."""
+    side = random.integers(4)
+    image = np.rot90(image, side)
+    return np.ascontiguousarray(np.rot90(image[round(random.uniform(0.1, 0.2) * len(image)) :], -side))
+
+
+def half_exposed(image, random):
+    return cv2.convertScaleAbs(image, alpha=0.5)
+
+
+def twice_exposed(image, random):
+    return cv2.convertScaleAbs(image, alpha=2)
+
+
+def _laid_on(frame, crop, random):
+    """A finger's crop laid across a frame, from side to side and near its middle, at 0.6 of its brightness."""
+    finger = np.rot90(crop) if crop.shape[0] > crop.shape[1] else crop
+    height, width = frame.shape
+    thickness = min(round(width * finger.shape[0] / finger.shape[1]), height - 40)
+    top = (height - thickness) // 2 + random.integers(-10, 11)
+    frame[top : top + thickness] = 0.6 * cv2.resize(finger, (width, thickness), interpolation=cv2.INTER_CUBIC)
+    return frame
+
+
+def on_white(image, random):
+    return _laid_on(np.full(_FRAME, 255, np.uint8), image, random)
+
+
+def on_grey(image, random):
+    return _laid_on(np.full(_FRAME, 128, np.uint8), image, random)
+
+
+def on_black(image, random):
+    return _laid_on(np.zeros(_FRAME, np.uint8), image, random)
+
+
+def on_clutter(image, random):
+    """Forty boxes of any grey."""
+    frame = np.full(_FRAME, random.integers(256), np.uint8)
+    for _ in range(40):
+        (top, left), (height, width) = random.integers(_FRAME), random.integers(10, 90, 2)
+        frame[max(top - height // 2, 0) : top + height // 2, max(left - width // 2, 0) : left + width // 2] = (
+            random.integers(256)
+        )
+    return _laid_on(frame, image, random)
+
+
+def rolled_crop(image, random):
+    """A finger's crop, taken to span a cylinder from edge to edge, rolled by 20 degrees either way."""
+    if image.shape[0] > image.shape[1]:
+        return np.ascontiguousarray(rolled_crop(image.T, random).T)
+    return _rolled(image, random, (len(image) - 1) / 2, len(image) / 2)
+
+
+def rolled_finger(image, random):
+    """A raw finger that lies across a dark frame, rolled by 20 degrees either way inside its outline."""
+    lit = cv2.GaussianBlur(image, (0, 0), 3) > 0.4 * np.median(image[len(image) // 2])
+    lit = cv2.morphologyEx(lit.astype(np.uint8), cv2.MORPH_OPEN, np.ones((len(image) // 4, 1), np.uint8))
+    columns = np.arange(image.shape[1])
+    seen = lit.any(0)
+    top, bottom = (
+        np.polyval(np.polyfit(columns[seen], edge[seen], 4), columns)
+        for edge in (lit.argmax(0), len(lit) - 1 - lit[::-1].argmax(0))
+    )
+    return _rolled(image, random, (top + bottom) / 2, (bottom - top) / 2)
+
+
+def _rolled(image, random, middle, radius):
+    """The skin rolls and the light stays. Skin that comes into view was never seen, and shows no veins."""
+    y, x = np.indices(image.shape, np.float32)
+    across = (y - middle) / radius
+    angle = np.arcsin(across.clip(-1, 1)) + np.radians(random.choice([-20, 20]))
+    source = (middle + radius * np.sin(angle)).astype(np.float32)
+    on_finger = (np.abs(across) < 0.95).astype(np.float32)
+    sigma = 0.15 * np.mean(radius)
+    light = cv2.GaussianBlur(image * on_finger, (0, 0), sigma) / (cv2.GaussianBlur(on_finger, (0, 0), sigma) + 1e-6) + 1
+    pattern = cv2.remap((image + np.float32(1)) / light, x, source, cv2.INTER_LINEAR, borderMode=cv2.BORDER_REPLICATE)
+    seen = np.clip((np.arcsin(0.95) - np.abs(angle)) / 0.2, 0, 1)
+    return np.where(on_finger, np.clip(light * (1 + seen * (pattern - 1)) - 0.5, 0, 255), image).astype(np.uint8)
+
+
+def _either_way(random, least, most):
+    return random.choice([-1, 1]) * random.uniform(least, most)

@@ -1,0 +1,95 @@
+"""The finder's network: what it is shown, and what its outputs mean. `python -m training.finder` trains it."""
+
+import threading
+from dataclasses import dataclass, replace
+from enum import IntEnum
+from pathlib import Path
+
+import cv2
+import numpy as np
+
+from veinray.kernels.arrays import Array, Grey
+from veinray.regions.sampling import Sampler, Window
+
+MODEL = Path(__file__).with_name("finder.onnx")
+
+VIEW = 96  # pixels across what the network sees: enough to part the fingers of a hand
+CLOSE_VIEW_WIDTHS = 2.1  # a close view of a hand is this many of its widths across
+CELL = 4  # pixels of the view for each cell of the output
+CELLS = VIEW // CELL
+MASK = 2 * CELLS  # each cell gives 2x2 values of a mask
+# The output's channels are the finger's mask, the hand's mask, and then each cell's votes: their weight, the offset
+# to the hand's centre (2), the hand's direction (2), the log of its width, and a finger's direction squared (2).
+MASKS, VOTES = 8, 8
+OFFSET_UNIT, WIDTH_UNIT = 24, 40  # pixels: they keep the votes near 1 and 0, which is easier to learn
+
+_STEPS = (np.arange(CELLS) - (CELLS - 1) / 2) * CELL
+_PLACES = (_STEPS + 1j * _STEPS[:, None]).ravel()
+_loaded = threading.local()  # an OpenCV network keeps its working arrays, so threads cannot share one
+
+
+class Kind(IntEnum):
+    FINGER = 0
+    HAND = 1
+    SKIN = 2  # it fills the frame, as in a ready region
+    OTHER = 3
+
+
+@dataclass(frozen=True)
+class Sighting:
+    """What the network makes of a view. Points are x + iy, in the view's pixels from its middle."""
+
+    kinds: Array  # the log probability of each Kind
+    masks: Array  # (2, MASK, MASK): the probability of the finger's skin, and of the hand's
+    centre: complex  # of the hand, half its width behind the knuckles
+    heading: complex  # toward the hand's fingers: of length 1 if the votes agree, and shorter if they do not
+    width: float  # of the hand
+    axis: complex  # the finger's direction, squared so that it is the same for both ends
+
+
+def channels(view: Grey, inside: Array) -> Array:
+    """(3, VIEW, VIEW): the brightness and its log, each standardised, and where the view shows the capture."""
+    where, grey = (inside > 0).view(np.uint8), view.astype(np.float32)
+    planes = np.stack([grey, np.log(grey + (0.05 * cv2.mean(grey, where)[0] + 1)), where])
+    for plane, least_spread in zip(planes, (1, 0.01), strict=False):  # one grey level is not stretched into a picture
+        mean, spread = (value.item() for value in cv2.meanStdDev(plane, mask=where))
+        plane[:] = (plane - mean) * (planes[2] / (spread + least_spread))
+    return planes
+
+
+def look_at(capture: Sampler, window: Window, mirrored: bool = False) -> Sighting:
+    """What is in a window. The network errs differently on a mirror image, so the mean of both is steadier."""
+    view, inside = capture.picture(window, VIEW), capture.inside(window, VIEW)
+    if not mirrored:
+        return _look(view, inside)
+    seen = _look(cv2.flip(view, 1), cv2.flip(inside, 1))
+    return replace(
+        seen,
+        masks=np.ascontiguousarray(seen.masks[..., ::-1]),
+        centre=-seen.centre.conjugate(),
+        heading=-seen.heading.conjugate(),
+        axis=seen.axis.conjugate(),
+    )
+
+
+def _look(view: Grey, inside: Array) -> Sighting:
+    """One pass of the network."""
+    if not hasattr(_loaded, "network"):
+        _loaded.network = cv2.dnn.readNetFromONNX(str(MODEL))
+    _loaded.network.setInput(channels(view, inside)[None])
+    (maps,), kinds = _loaded.network.forward(["maps", "kinds"])
+
+    masks = (1 + np.tanh(maps[:MASKS] / 2)) / 2
+    masks = masks.reshape(2, 2, 2, CELLS, CELLS)
+    votes = maps[MASKS:].reshape(VOTES, -1)
+    weights = np.exp(votes[0] - votes[0].max())
+    weights /= weights.sum()
+    x, y, cos, sin, log_width = (votes[1:6] * weights).sum(1).tolist()
+    return Sighting(
+        kinds=kinds.ravel() - np.logaddexp.reduce(kinds.ravel()),
+        masks=masks.transpose(0, 3, 1, 4, 2).reshape(2, MASK, MASK),
+        centre=complex((_PLACES * weights).sum()) + OFFSET_UNIT * complex(x, y),
+        heading=complex(cos, sin),
+        width=WIDTH_UNIT * float(np.exp(log_width)),
+        axis=complex(*(votes[6:] * masks[Kind.FINGER, 0, 0].ravel()).sum(1)),
+    )

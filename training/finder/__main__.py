@@ -1,0 +1,67 @@
+"""Train the region finder and write it into the package: python -m training.finder"""
+
+import argparse
+import time
+from collections import Counter
+from itertools import islice
+from pathlib import Path
+
+import cv2
+import numpy as np
+import torch
+
+from training.finder.batches import batches
+from training.finder.model import Finder, losses
+from training.finder.optimiser import optimisers
+from veinray.regions.network import MODEL, VIEW
+
+_SEED = 0
+_STEPS = 4500
+_REPORT_EVERY = 250
+_WARM_UP, _COOL_DOWN = 0.03, 0.7  # shares of the steps over which the learning rate rises from 0, and falls to it
+
+
+def train(steps: int) -> Finder:
+    torch.manual_seed(_SEED)
+    network = Finder().to(memory_format=torch.channels_last)
+    updaters = optimisers(network)
+    schedules = [
+        torch.optim.lr_scheduler.LambdaLR(
+            updater, lambda step: min((step + 1) / steps / _WARM_UP, 1, (1 - step / steps) / _COOL_DOWN)
+        )
+        for updater in updaters
+    ]
+    totals: Counter[str] = Counter()
+    for step, batch in enumerate(islice(batches(np.random.default_rng(_SEED)), steps), 1):
+        truth = {name: torch.from_numpy(values) for name, values in batch.items()}
+        with torch.autocast("cpu", torch.bfloat16):
+            maps, kinds = network(truth["view"].to(torch.bfloat16, memory_format=torch.channels_last))
+        parts = losses(maps, kinds, truth)
+        network.zero_grad()
+        sum(parts.values()).backward()
+        for updater, schedule in zip(updaters, schedules, strict=True):
+            updater.step()
+            schedule.step()
+        totals.update({name: part.item() for name, part in parts.items()})
+        if step % _REPORT_EVERY == 0:
+            means = "  ".join(f"{name} {total / _REPORT_EVERY:.3f}" for name, total in totals.items())
+            print(f"step {step}  {time.process_time():.0f} s of CPU  {means}", flush=True)
+            totals.clear()
+    return network.eval().to(memory_format=torch.contiguous_format)
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--steps", type=int, default=_STEPS)
+    parser.add_argument("--output", type=Path, default=MODEL)
+    options = parser.parse_args()
+    torch.set_num_threads(1)  # the weights depend on the order of sums, and so on the number of threads
+    torch.set_flush_denormal(True)
+    cv2.setNumThreads(0)
+    example = (torch.zeros(1, 3, VIEW, VIEW),)
+    names = {"input_names": ["view"], "output_names": ["maps", "kinds"]}
+    torch.onnx.export(train(options.steps), example, options.output, opset_version=13, dynamo=False, **names)
+
+
+if __name__ == "__main__":
+    main()
