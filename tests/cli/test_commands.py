@@ -1,5 +1,6 @@
 import csv
 import json
+import os
 import subprocess
 import sys
 
@@ -7,7 +8,7 @@ import jsonschema
 import pyarrow.parquet as pq
 import pytest
 
-from tests.support import ROOT, contents, encoded, image, name
+from tests.support import ROOT, VEINRAY, contents, encoded, image, name
 from veinray.cli.main import run
 
 
@@ -69,6 +70,7 @@ def test_exit_statuses(veinray, path, dataset, tmp_path):
         (2, "identify", path, probe, "--fpir", 2),
         (2, "enroll", path, dataset / "enroll.csv", "--modality", "palm"),
         (2, "erase", path, name(1)),
+        (2, "erase", path, name(1), "--sample", "00" * 16, "--yes"),
         (3, "verify", path, name(1), tmp_path / "none.png"),
     ]
     assert [veinray(*arguments)[0] for _, *arguments in cases] == [status for status, *_ in cases]
@@ -83,6 +85,57 @@ def test_json_output(veinray, path, dataset):
     assert json.loads(veinray("erase", path, name(1), "--yes", "--json")[1])["templates"] == 2
     info = json.loads(veinray("info", path, "--json")[1])
     assert (info["subjects"], info["templates"]) == (11, 22)
+
+
+def test_verify_and_explain_use_every_image(veinray, path, dataset, tmp_path):
+    images = [dataset / f"{name(subject)}-2.png" for subject in (14, 1)]
+    assert json.loads(veinray("verify", path, name(1), *images, "--json")[1])["decision"] == "match"
+    status, out, _ = veinray("explain", path, *images, "--output", tmp_path / "stages.png")
+    assert status == 0 and " match " in out and name(1) in out.splitlines()[1].split()
+
+
+def test_work_is_finished_when_nobody_reads_the_messages(path, dataset, tmp_path):
+    (tmp_path / "m.csv").write_text(f"path,subject\ngone.png,a\n{dataset}/{name(14)}-2.png,b\n")
+    reader, writer = os.pipe()
+    os.close(reader)
+
+    def status(*arguments):
+        return subprocess.run([*VEINRAY, *arguments], stdout=writer, stderr=writer, cwd=tmp_path).returncode
+
+    assert status("identify", path, "m.csv", "--output", "r.jsonl") == 3
+    assert [json.loads(line)["decision"] for line in (tmp_path / "r.jsonl").open()] == ["error", "no_match"]
+    status("enroll", path, "m.csv", "--dry-run", "--rejects", "rejects.csv")
+    assert "gone.png" in (tmp_path / "rejects.csv").read_text()
+    os.close(writer)
+
+
+KILLED_WHILE_WRITING = """
+import os, signal, sys
+from veinray.io.tables import write_table
+from veinray.results import Score
+
+def records():
+    yield from [Score("probe", "subject", 1.0)] * 30_000
+    os.kill(os.getpid(), signal.SIGKILL)
+
+write_table(sys.argv[1], records(), Score)
+"""
+
+
+@pytest.mark.parametrize("suffix", ["jsonl", "parquet"])
+def test_a_kill_while_the_output_is_written_leaves_only_the_old_file(tmp_path, suffix):
+    (output := tmp_path / f"r.{suffix}").write_text("old")
+    command = [sys.executable, "-c", KILLED_WHILE_WRITING, output]
+    assert subprocess.run(command, env=os.environ | {"TMPDIR": str(tmp_path)}).returncode == -9
+    assert contents(tmp_path) == {output: b"old"} and list(tmp_path.iterdir()) == [output]
+
+
+def test_output_is_written_where_a_nameless_file_cannot_be_linked(veinray, path, tmp_path, monkeypatch):
+    (tmp_path / "out").mkdir()
+    monkeypatch.setattr(os, "O_TMPFILE", os.O_DIRECTORY)  # all that a kernel without it understands
+    assert veinray("list", path, "--output", tmp_path / "out/l.csv")[0] == 0
+    (file,) = (tmp_path / "out").iterdir()
+    assert (file.name, file.stat().st_mode & 0o777, len(file.read_text().splitlines())) == ("l.csv", 0o600, 25)
 
 
 def test_a_file_name_cannot_drive_the_terminal(veinray, path):

@@ -91,6 +91,12 @@ def test_a_mistyped_id_erases_nobody(gallery):
     assert gallery.info().subjects == 12
 
 
+def test_naming_both_subjects_and_samples_erases_nothing(gallery):
+    with pytest.raises(UsageError, match="not both"):
+        gallery.erase(name(0), samples=[gallery.list()[0].sample])
+    assert gallery.info().templates == 24
+
+
 def test_erasure_waits_for_writers_and_says_so(gallery, path, monkeypatch):
     monkeypatch.setattr(leases, "WRITER_PATIENCE", 0.2)
     with Gallery(path)._store.writing(), pytest.raises(BusyError):

@@ -1,10 +1,10 @@
 import grp
 import os
-import signal
 import subprocess
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from dataclasses import replace
+from itertools import count
 
 import numpy as np
 import pyarrow as pa
@@ -45,6 +45,28 @@ def test_every_input_is_counted_once(gallery):
     causes = [f"under subject '{name(0)}'", f"under subject '{name(20)}'", "not a PNG", "no subject"]
     assert all(cause in rejection.cause for cause, rejection in zip(causes, report.rejections, strict=True))
     assert gallery.info().templates == 25
+
+
+def test_enrolments_that_share_a_commit_each_get_their_own_report(gallery):
+    version, (first, second) = gallery.info().version, hands([20, 21])
+    reports = gallery.enroll_each(
+        [[first, *hands([0])], [Capture(b"junk", "x"), second], [replace(first, subject="y")]]
+    )
+    assert [(r.enrolled, r.already_there, [j.subject for j in r.rejections], r.gallery_version) for r in reports] == [
+        (1, 1, [], version + 1),
+        (1, 0, ["x"], version + 1),
+        (0, 0, ["y"], version + 1),
+    ]
+
+
+def test_a_subject_keeps_the_instance_and_session_of_a_pattern_or_takes_those_given(gallery, tmp_path):
+    (tmp_path / "in").mkdir()
+    (tmp_path / "in/left-2.png").write_bytes(encoded(image(20)))
+    gallery.enroll(tmp_path / "in", subject="a", pattern=r"(?P<instance>\w+)-(?P<session>\d)")
+    gallery.enroll(image(21), subject="b", instance="right", session="3")
+    assert [(s.subject, s.instance, s.session) for s in gallery.list()[:2]] == [("a", "left", "2"), ("b", "right", "3")]
+    with pytest.raises(UsageError, match="needs a subject"):
+        gallery.enroll(hands([22]), session="3")
 
 
 def test_repeating_extracts_nothing_and_changes_nothing(gallery, path, dataset, monkeypatch):
@@ -160,8 +182,10 @@ def test_two_writers_lose_and_duplicate_nothing_while_a_reader_reads(tmp_path):
         writes = [
             threads.submit(Gallery(path).enroll, hands([subject])) for subject in (24, 25, 25, 26, 27, 28, 29, 30)
         ]
+        seen = [reader.identify(image(3, 1))[0].subject]
         while not all(write.done() for write in writes):
-            assert reader.identify(image(3, 1))[0].subject == name(3)
+            seen.append(reader.identify(image(3, 1))[0].subject)
+    assert set(seen) == {name(3)}
     assert sum(write.result().enrolled for write in writes) == 7
     assert [sample.subject for sample in reader.list()] == [name(subject) for subject in range(31)]
     assert reader.check().whole
@@ -191,8 +215,13 @@ def test_an_unfinished_enrolment_leaves_a_cheap_model_that_works_and_is_replaced
 
     @contextmanager
     def interrupting(label, total):
-        batches = iter(range(5))
-        yield lambda _: next(batches, None) is None and signal.raise_signal(signal.SIGINT)
+        batches = count(1)
+
+        def advance(_):
+            if next(batches) > 5:
+                raise KeyboardInterrupt
+
+        yield advance
 
     with pytest.raises(KeyboardInterrupt):
         Gallery(tmp_path / "g", progress=interrupting).enroll(hands(range(56)), modality="dorsal")

@@ -31,6 +31,7 @@ def enroll(
     pattern: Pattern = None,
     subject: Annotated[str | None, Option(help="Enrol all of SOURCE under this ID.")] = None,
     instance: Annotated[str | None, Option(help="With --subject: which finger or hand.")] = None,
+    session: Annotated[str | None, Option(help="With --subject: when, or on what, it was captured.")] = None,
     dry_run: Annotated[bool, Option("--dry-run", help="Show what would be enrolled, and change nothing.")] = False,
     rejects: Annotated[str | None, Option(metavar="FILE", help="Write the rejections as a manifest.")] = None,
     reject_duplicates: Annotated[
@@ -49,6 +50,7 @@ def enroll(
         source,
         subject=subject,
         instance=instance,
+        session=session,
         modality=modality,
         cropped=cropped or None,
         profile=profile,
@@ -58,14 +60,16 @@ def enroll(
         reject_duplicates=reject_duplicates,
         group=group,
     )
+    if rejects:  # before anything is printed, which fails if the reader has gone
+        write_table(rejects, report.rejections, Rejection)
     if report.planned:
         print_rows(
             [("path", "subject", "instance", "session"), *(tuple(vars(planned).values()) for planned in report.planned)]
         )
     for path in report.changed:
         say(f"changed: {path} held another image when it was enrolled before; the gallery keeps both")
-    if rejects:
-        write_table(rejects, report.rejections, Rejection)
+    if dry_run and reject_duplicates:
+        say("a dry run extracts no templates, so it did not look for duplicates")
     verb = "would be enrolled" if dry_run else "enrolled"
     finish(
         report.rejections,
@@ -99,22 +103,26 @@ def index(
 def erase(
     gallery: Location,
     subjects: Annotated[list[str] | None, Argument(metavar="SUBJECT...")] = None,
-    sample: Annotated[list[str] | None, Option(help="Erase this one sample, as `list` names it.")] = None,
+    sample: Annotated[
+        list[str] | None, Option(help="A sample to erase, as `list` names it, in place of SUBJECT.")
+    ] = None,
     yes: Annotated[bool, Option("--yes", help="Do not ask first.")] = False,
     as_json: Json = False,
     **options: Any,
 ) -> None:
     """Remove subjects from every file, and print a receipt. With none, finish an interrupted erasure."""
+    from veinray.gallery.erasure import check_choice
+
     subjects, sample = subjects or [], sample or []
+    check_choice(subjects, sample)
     if (subjects or sample) and not yes:
         if not sys.stdin.isatty():
             raise UsageError("erasure cannot be undone; pass --yes to confirm it")
-        typer.confirm(
-            f"Erase {counted(len(subjects), 'subject')} and {counted(len(sample), 'single sample')} for good?",
-            abort=True,
-            err=True,
-        )
+        chosen = counted(len(subjects), "subject") if subjects else counted(len(sample), "sample")
+        typer.confirm(f"Erase {chosen} for good?", abort=True, err=True)
     receipt = veinray.Gallery(gallery, **options).erase(*subjects, samples=sample)
+    for other in receipt.look_alikes:
+        say(f"not erased: {other!r} is another subject, whose ID differs only in the kind of space")
     (print_json if as_json else print_fields)(receipt)
 
 

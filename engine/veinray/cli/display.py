@@ -1,5 +1,6 @@
 """What commands print. Results go to standard output; progress and messages to standard error."""
 
+import io
 import json
 import sys
 import time
@@ -18,9 +19,24 @@ _PLAIN_EVERY = 10  # seconds between progress lines in a log
 
 
 def plain(value: object) -> str:
-    """Text that a terminal will show and not obey."""
+    """With control characters escaped, so that a terminal does not act on them."""
     text = "" if value is None else str(value)
     return text if text.isprintable() else "".join(c if c.isprintable() or c == "\n" else ascii(c)[1:-1] for c in text)
+
+
+class _MessageFile(io.FileIO):
+    def write(self, data: Any) -> int:
+        try:
+            return super().write(data)
+        except OSError:
+            return len(data)
+
+
+def survive_closed_stderr() -> None:
+    """Drop messages that cannot be written, as after `2>&1 | head`, so that the command still finishes its work."""
+    if isinstance(sys.stderr, io.TextIOWrapper):
+        file = _MessageFile(sys.stderr.fileno(), "w", closefd=False)
+        sys.stderr = io.TextIOWrapper(file, sys.stderr.encoding, "backslashreplace", write_through=True)
 
 
 def say(message: str) -> None:

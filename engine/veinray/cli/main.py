@@ -5,13 +5,14 @@ import gc
 import io
 import signal
 import sys
+import warnings
 from collections.abc import Sequence
 from typing import Annotated, Any
 
 import typer
 
 from veinray.cli import building, inspecting, searching, standalone
-from veinray.cli.display import say
+from veinray.cli.display import say, survive_closed_stderr
 from veinray.errors import UsageError, VeinrayError
 
 # Tracebacks stay plain, since the pretty ones can print templates.
@@ -53,10 +54,14 @@ def run(arguments: Sequence[str] | None = None) -> None:
 
 
 def main(arguments: Sequence[str] | None = None) -> None:
-    signal.signal(signal.SIGTERM, lambda number, _: sys.exit(128 + number))  # so that leases and Ray are let go
+    """The program's entry point. Settings that affect the whole process belong here, or in `service.server`."""
+    signal.signal(signal.SIGTERM, lambda number, _: sys.exit(128 + number))  # so that leases and Ray are released
     # Imports make many objects that last. Collecting among them, also at exit, took a quarter of a short command.
     gc.set_threshold(50_000)
     atexit.register(gc.freeze)
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")
+    survive_closed_stderr()
+    # Pillow warns of odd tags and of large pictures. veinray reads the first, and has its own limit for the second.
+    warnings.filterwarnings("ignore", module="PIL")
     run(arguments)

@@ -16,6 +16,8 @@ from veinray.decision.calibration import DEFAULT_FMR, DEFAULT_FPIR, FALSE_PAIRS
 from veinray.errors import UsageError
 from veinray.results import Duplicate, Identification
 
+Images = Annotated[list[str], Argument(metavar="IMAGE...", help="One or more images of one person.")]
+
 
 @with_options(*SEARCHING)
 def identify(
@@ -58,13 +60,13 @@ def identify(
 def verify(
     gallery: Location,
     subject: str,
-    image: str,
+    images: Images,
     fmr: Annotated[float, Option(help="The share of other people that may be accepted.")] = DEFAULT_FMR,
     as_json: Json = False,
     **options: Any,
 ) -> None:
-    """Decide whether an image is one subject's. Read the decision: no_match also exits with 0."""
-    result = veinray.Gallery(gallery, **options).verify(subject, image, fmr=fmr)
+    """Decide whether the images are one subject's. Read the decision: no_match also exits with 0."""
+    result = veinray.Gallery(gallery, **options).verify(subject, images, fmr=fmr)
     if as_json:
         print_json(result)
     elif result.candidate:
@@ -75,7 +77,7 @@ def verify(
 @with_options(*ONE_IMAGE)
 def explain(
     gallery: Location,
-    image: str,
+    images: Images,
     output: Annotated[str, Option(metavar="FILE", help="A .png file.")],
     fpir: Fpir = DEFAULT_FPIR,
     **options: Any,
@@ -83,11 +85,11 @@ def explain(
     """Draw each stage of a search, to see where a capture goes wrong."""
     from veinray.io.tables import check_output, write_file
 
-    url = check_output(output, [image], (".png",))
-    explanation = veinray.Gallery(gallery, **options).explain(image, fpir=fpir)
+    url = check_output(output, images, (".png",))
+    explanation = veinray.Gallery(gallery, **options).explain(images, fpir=fpir)
     write_file(url, explanation.png())
     print_identifications([explanation.identification])
-    _exit_if_rejected(image, explanation.identification.error)
+    _exit_if_rejected(explanation.identification.probe, explanation.identification.error)
 
 
 def _exit_if_rejected(image: str, cause: str | None) -> None:

@@ -2,15 +2,15 @@
 
 import builtins
 from collections.abc import Iterator, Sequence
-from dataclasses import replace
 from functools import cached_property
 from typing import TYPE_CHECKING, Any, Self
 
 from veinray.cluster.compute import Compute
 from veinray.decision.calibration import DEFAULT_FMR, DEFAULT_FPIR, FALSE_PAIRS
 from veinray.errors import UsageError
-from veinray.inputs.capture import Capture, Image, subject_id
-from veinray.inputs.sources import Captures, Source
+from veinray.gallery.spellings import Spellings
+from veinray.inputs.capture import Capture, subject_id
+from veinray.inputs.sources import Captures, Source, one_person
 from veinray.io import files
 from veinray.progress import Progress, silent
 from veinray.results import (
@@ -20,7 +20,6 @@ from veinray.results import (
     Identification,
     Info,
     Operation,
-    Receipt,
     Sample,
     Verification,
 )
@@ -28,6 +27,7 @@ from veinray.store.store import Store
 
 if TYPE_CHECKING:
     from veinray.drafts.context import Context
+    from veinray.gallery.erasure import Erasure
     from veinray.gallery.explanation import Explanation
     from veinray.gallery.searcher import Searcher
 
@@ -52,6 +52,7 @@ class Gallery:
         progress: Progress = silent,
     ) -> None:
         self._store = Store(path)
+        self._spellings = Spellings(self._store)
         self._compute = Compute(workers, address, str(device), gpu_fraction, shards)
         self._weights, self._progress = weights, progress
 
@@ -74,6 +75,7 @@ class Gallery:
         *,
         subject: str | None = None,
         instance: str | None = None,
+        session: str | None = None,
         modality: str | None = None,
         cropped: bool | None = None,
         profile: str | None = None,
@@ -83,19 +85,30 @@ class Gallery:
         reject_duplicates: bool = False,
         group: str | None = None,
     ) -> Enrolment:
-        """Add a manifest, a folder, `Capture`s, or images of one `subject`. It is safe to repeat."""
+        """Add a manifest, a data frame, a folder, `Capture`s, or images of one `subject`. It is safe to repeat.
+
+        `subject`, `instance` and `session` each replace that label of the source, and leave it the others.
+        """
         from veinray.gallery.enrolment import Request, enroll
 
+        labels = {"subject": subject, "instance": instance, "session": session}
+        given = {name: label for name, label in labels.items() if label not in (None, "")}
         if subject is not None:
-            subject = subject_id(subject)
-            source = [
-                replace(c, subject=subject, instance=instance or c.instance) for c in Captures(source, False, pattern)
-            ]
-            pattern = None
-        elif instance is not None:
-            raise UsageError("an instance needs a subject")
+            subject_id(subject)
+        elif given:
+            raise UsageError("an instance or a session needs a subject")
         request = Request(modality, cropped, profile, dry_run, restore_erased, reject_duplicates, group)
-        return enroll(self._context, Captures(source, True, pattern), request)
+        return enroll(self._context, Captures(source, True, pattern, given, self._spellings.speller()), request)
+
+    def enroll_each(
+        self, enrolments: Sequence[Sequence[Capture]], *, restore_erased: bool = False, reject_duplicates: bool = False
+    ) -> builtins.list[Enrolment]:
+        """Add several lists of captures to an existing gallery in one run, and report on each list separately."""
+        from veinray.gallery.enrolment import Request, enroll_each
+
+        captures = Captures([c for own in enrolments for c in own], True, spell=self._spellings.speller())
+        request = Request(restore_erased=restore_erased, reject_duplicates=reject_duplicates)
+        return enroll_each(self._context, captures, request, [len(own) for own in enrolments])
 
     def identify(
         self,
@@ -125,20 +138,24 @@ class Gallery:
         self._store.snapshot()
         return identify(self._context, self._searcher, Captures(source, False, pattern), top, fpir, exhaustive)
 
-    def verify(self, subject: str, image: Image | Capture, *, fmr: float = DEFAULT_FMR) -> Verification:
-        """Is this image the subject's? Someone else is accepted with chance `fmr`."""
+    def verify(self, subject: str, image: Source, *, fmr: float = DEFAULT_FMR) -> Verification:
+        """Are these, one or more images of a person, the subject's? Someone else is accepted with chance `fmr`."""
         from veinray.gallery.identification import check_options, verify
 
         check_options(fmr)
-        return verify(self._context, self._searcher, subject_id(subject), [_one(image)], fmr)
+        subject = self._spellings.speller()(subject_id(subject))
+        return verify(self._context, self._searcher, subject, one_person(image), fmr)
 
-    def explain(self, image: Image | Capture, *, top: int = 10, fpir: float = DEFAULT_FPIR) -> "Explanation":
-        """A search with one image, and a picture of each stage that it got through."""
+    def explain(self, image: Source, *, top: int = 10, fpir: float = DEFAULT_FPIR) -> "Explanation":
+        """A search with one or more images of a person, and a picture of each stage that they got through."""
         from veinray.gallery.explanation import explain
         from veinray.gallery.identification import check_options
+        from veinray.gallery.joint_explanation import join
 
         check_options(fpir, top)
-        return explain(self._context, self._searcher, _one(image), top, fpir)
+        captures = one_person(image)
+        each = [explain(self._context, self._searcher, capture, top, fpir) for capture in captures]
+        return each[0] if len(each) == 1 else join(self.identify(captures, top=top, fpir=fpir)[0], each)
 
     def dedupe(self, *, false_pairs: float = FALSE_PAIRS) -> builtins.list[Duplicate]:
         """Pairs of subjects that share a hand or finger, best first. About `false_pairs` of them are chance."""
@@ -148,11 +165,11 @@ class Gallery:
             raise UsageError("the number of false pairs must be above 0")
         return dedupe(self._context, self._searcher, false_pairs)
 
-    def erase(self, *subjects: str, samples: Sequence[str] = ()) -> Receipt:
-        """Remove subjects, or single samples, from every file. With neither, finish an interrupted erasure."""
+    def erase(self, *subjects: str, samples: Sequence[str] = ()) -> "Erasure":
+        """Remove either subjects or single samples from every file. With neither, finish an interrupted erasure."""
         from veinray.gallery.erasure import erase
 
-        receipt = erase(self._context, [*dict.fromkeys(map(subject_id, subjects))], samples)
+        receipt = erase(self._context, self._spellings, [*map(subject_id, subjects)], samples)
         self.close()
         return receipt
 
@@ -160,7 +177,7 @@ class Gallery:
         """Give a subject another ID, which with `merge` may be in use. Returns the number of samples moved."""
         from veinray.gallery.renaming import rename
 
-        return rename(self._context, subject_id(old), subject_id(new), merge)
+        return rename(self._context, self._spellings, subject_id(old), subject_id(new), merge)
 
     def index(self, *, refit: bool = False) -> Info:
         """Merge small segments and rebuild every index from Parquet; with `refit`, the model too."""
@@ -226,10 +243,3 @@ class Gallery:
 
     def __exit__(self, *_: object) -> None:
         self.close()
-
-
-def _one(image: Image | Capture) -> Capture:
-    captures = Captures(image, False)
-    if captures.count > 1:
-        raise UsageError(f"one image is needed, and this is {captures.count}")
-    return next(iter(captures))

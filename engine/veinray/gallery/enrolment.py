@@ -1,8 +1,9 @@
 """Enrolment: workers extract and write Parquet, and the driver commits it as it arrives."""
 
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
+from itertools import chain, repeat
 from typing import TypeVar
 
 import numpy as np
@@ -25,12 +26,12 @@ from veinray.workers.tasks import Enrolled, EnrolOrder, HashSet, Outcome
 
 _T = TypeVar("_T")
 _COMMIT_EVERY = 3.0  # seconds of work that a crash may cost
-_COMMIT_AT_LEAST_EVERY = 10.0  # commits get dearer as a gallery grows, and are spaced out up to this
+_COMMIT_AT_LEAST_EVERY = 10.0  # commits get slower as a gallery grows, and are spaced out up to this
 
 
 @dataclass(frozen=True)
 class Request:
-    """The first three are None where the gallery's own, or the defaults, are meant."""
+    """`modality`, `cropped` and `profile` are None to use the gallery's settings, or the defaults in a new one."""
 
     modality: str | None = None
     cropped: bool | None = None
@@ -41,16 +42,48 @@ class Request:
     group: str | None = None
 
 
+@dataclass(frozen=True)
+class _Verdict:
+    """What becomes of one capture: it is rejected with a `cause`, or is `new`, or is already in the gallery."""
+
+    outcome: Outcome
+    cause: str | None
+    new: bool
+    changed: bool  # its path held another image before
+
+    def count_in(self, report: Enrolment) -> None:
+        if self.cause:
+            report.rejections.append(rejection(self.outcome.capture, self.cause))
+        elif self.new:
+            report.enrolled += 1
+        else:
+            report.already_there += 1
+        if self.changed:
+            report.changed.append(self.outcome.capture.name)
+
+
 def enroll(context: Context, captures: Captures, request: Request) -> Enrolment:
+    return enroll_each(context, captures, request, [captures.count])[0]
+
+
+def enroll_each(context: Context, captures: Captures, request: Request, sizes: Sequence[int]) -> list[Enrolment]:
+    """One run, with a report for the first `sizes[0]` captures, another for the next `sizes[1]`, and so on."""
+    reports = [Enrolment() for _ in sizes]
+    version = _run(context, captures, request, chain.from_iterable(map(repeat, reports, sizes)))
+    return [replace(report, gallery_version=version if version >= 0 else None) for report in reports]
+
+
+def _run(context: Context, captures: Captures, request: Request, reports: Iterator[Enrolment]) -> int:
+    """Count each capture in the next of the `reports`, and give the gallery's version at the end."""
     store = context.store
     first = _starting_point(context, request)
     if request.dry_run:
-        return _dry_run(context, captures, request, first)
+        _dry_run(context, captures, request, first, reports)
+        return first.version
     if first.version < 0:
         store.folder.create(request.group)
     elif request.group and request.group != store.folder.group():
         raise UsageError("a group is set by the first enrolment; later, change it with chgrp and chmod")
-    report = Enrolment()
     with store.writing() as lease:
         order = _order(context, first, request)
         pending: list[Enrolled] = []
@@ -60,11 +93,10 @@ def enroll(context: Context, captures: Captures, request: Request) -> Enrolment:
             pending.append(result)
             done += len(result.outcomes)
             if (now := time.monotonic()) >= due and done < captures.count:
-                _commit(context, first, pending, request, report, "midway")
+                _commit(context, first, pending, request, reports, "midway")
                 pending, spent = [], time.monotonic() - now
                 due = time.monotonic() + min(_COMMIT_EVERY * (1 + spent), _COMMIT_AT_LEAST_EVERY)
-        _commit(context, first, pending, request, report, "end")
-    return report
+        return _commit(context, first, pending, request, reports, "end")
 
 
 def rejection(capture: Capture, cause: str) -> Rejection:
@@ -107,26 +139,31 @@ def _read(store: Store, first: Snapshot, reader: Callable[[Snapshot], _T]) -> _T
     return store.read(reader) if store.log.latest() else reader(first)
 
 
-def _dry_run(context: Context, captures: Captures, request: Request, first: Snapshot) -> Enrolment:
+def _dry_run(
+    context: Context, captures: Captures, request: Request, first: Snapshot, reports: Iterator[Enrolment]
+) -> None:
     order = _order(context, first, request)
     results = enrol_all(context.runtime, first.state.settings, captures, captures.count, order, None)
     outcomes = [outcome for result in results for outcome in result.outcomes]
     labels = _read(context.store, first, lambda snapshot: _related(context.store, snapshot, outcomes))
-    report = Enrolment(gallery_version=first.version if first.version >= 0 else None)
-    new = _account(outcomes, labels, {}, report)
-    report.planned = [
-        Planned(c.name, c.subject or "", c.instance, c.session) for c in (o.capture for o in outcomes if id(o) in new)
-    ]
-    return report
+    for verdict in _judge(outcomes, labels, {}):
+        verdict.count_in(report := next(reports))
+        if verdict.new:
+            capture = verdict.outcome.capture
+            report.planned.append(Planned(capture.name, capture.subject or "", capture.instance, capture.session))
 
 
 def _commit(
-    context: Context, first: Snapshot, results: list[Enrolled], request: Request, report: Enrolment, occasion: Occasion
-) -> None:
+    context: Context,
+    first: Snapshot,
+    results: list[Enrolled],
+    request: Request,
+    reports: Iterator[Enrolment],
+    occasion: Occasion,
+) -> int:
     """Under the commit lease, so that what other writers enrolled meanwhile is not enrolled again."""
     store = context.store
     outcomes = [outcome for result in results for outcome in result.outcomes]
-    extracted = [outcome for outcome in outcomes if outcome.extracted]
     parts = [result.segment for result in results if result.segment]
     with store.leases.hold("commit"):
         base = store.log.latest() or first
@@ -134,28 +171,28 @@ def _commit(
             raise UsageError(f"{store.folder.url} was made meanwhile by another enrolment, with other settings")
         labels = _related(store, base, outcomes)
 
-        def drafted(new: set[int]) -> Snapshot:
-            kept = drop_rows(store.folder, parts, np.flatnonzero([id(outcome) not in new for outcome in extracted]))
-            newcomers = {o.capture.subject for o in extracted if id(o) in new} - set(labels["subject"].to_pylist())
+        def drafted(verdicts: list[_Verdict]) -> Snapshot:
+            rows = [verdict for verdict in verdicts if verdict.outcome.extracted]  # one for each row of `parts`
+            kept = drop_rows(store.folder, parts, np.flatnonzero([not row.new for row in rows]))
+            newcomers = {row.outcome.capture.subject for row in rows if row.new} - set(labels["subject"].to_pylist())
             draft = replace(base, segments=(*base.segments, *kept))
             return prepare(context, draft, occasion, base.state.subjects + len(newcomers))
 
-        refused: dict[bytes, str] = {}
-        if request.reject_duplicates and (new := _account(outcomes, labels, refused, Enrolment())):
-            refused = enrolled_twice(
-                context, drafted(new), [outcome.sample for outcome in extracted if id(outcome) in new]
-            )
-        new = _account(outcomes, labels, refused, report)
-        draft = drafted(new)
-        if new or draft.state != base.state:
-            base = store.commit(base, draft, "enroll", added=len(new))
-        report.gallery_version = base.version if base.version >= 0 else None
+        verdicts = _judge(outcomes, labels, {})
+        if request.reject_duplicates and (new := [verdict.outcome.sample for verdict in verdicts if verdict.new]):
+            verdicts = _judge(outcomes, labels, enrolled_twice(context, drafted(verdicts), new))
+        draft, added = drafted(verdicts), sum(verdict.new for verdict in verdicts)
+        if added or draft.state != base.state:
+            base = store.commit(base, draft, "enroll", added=added)
+        for verdict in verdicts:
+            verdict.count_in(next(reports))
         for name in {part.name for part in parts} - base.files():
             store.folder.delete(name)
+        return base.version
 
 
 def _related(store: Store, snapshot: Snapshot, outcomes: list[Outcome]) -> pa.Table:
-    """The labels of the gallery's rows that bear on these."""
+    """The labels of the gallery's rows that share a sample, subject or path with these outcomes."""
     extracted = [outcome.capture for outcome in outcomes if outcome.extracted]
     return store.labels.find(
         snapshot.segments,
@@ -165,24 +202,17 @@ def _related(store: Store, snapshot: Snapshot, outcomes: list[Outcome]) -> pa.Ta
     )
 
 
-def _account(outcomes: list[Outcome], labels: pa.Table, refused: dict[bytes, str], report: Enrolment) -> set[int]:
-    """Count each outcome in the report, and give the identities of those that are new to the gallery."""
+def _judge(outcomes: list[Outcome], labels: pa.Table, refused: dict[bytes, str]) -> list[_Verdict]:
+    """In order, so that of two copies of an image the first is the new one. `refused` gives causes by sample."""
     owners = dict(zip(labels["sample"].to_pylist(), labels["subject"].to_pylist(), strict=True))
     reused = set(labels["path"].drop_null().to_pylist())
-    new = set()
+    verdicts = []
     for outcome in outcomes:
         capture, owner = outcome.capture, owners.get(outcome.sample)
         cause = capture.problem or refused.get(outcome.sample)
         if not cause and owner not in (None, capture.subject):
             cause = f"the same image is enrolled under subject '{owner}'"
-        if cause:
-            report.rejections.append(rejection(capture, cause))
-        elif owner is not None:
-            report.already_there += 1
-        else:
+        if new := not cause and owner is None:
             owners[outcome.sample] = capture.subject
-            new.add(id(outcome))
-            report.enrolled += 1
-            if capture.path in reused:
-                report.changed.append(capture.name)
-    return new
+        verdicts.append(_Verdict(outcome, cause, new, new and capture.path in reused))
+    return verdicts

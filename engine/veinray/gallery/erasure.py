@@ -1,7 +1,7 @@
 """Removing subjects or samples from every file of a gallery."""
 
 from collections.abc import Sequence
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from datetime import UTC, datetime
 
 import pyarrow as pa
@@ -11,6 +11,7 @@ from veinray.drafts.context import Context
 from veinray.drafts.preparation import prepare
 from veinray.drafts.sampling import FIT_CAP
 from veinray.errors import GalleryError, UnknownSubjectError, UsageError
+from veinray.gallery.spellings import Spellings
 from veinray.io.scratch import remove_leftovers
 from veinray.results import Receipt
 from veinray.store.erased import add_erased
@@ -18,9 +19,22 @@ from veinray.store.snapshot import Snapshot
 from veinray.store.store import Store
 
 
-def erase(context: Context, subjects: Sequence[str], samples: Sequence[str]) -> Receipt:
+@dataclass(frozen=True)
+class Erasure(Receipt):
+    look_alikes: list[str]  # subjects that remain, whose IDs differ from an erased one only in the kind of space
+
+
+def check_choice(subjects: Sequence[str], samples: Sequence[str]) -> None:
+    if subjects and samples:
+        raise UsageError(
+            "name either subjects, which erases all their samples, or single samples, not both; nothing was erased"
+        )
+
+
+def erase(context: Context, spellings: Spellings, subjects: Sequence[str], samples: Sequence[str]) -> Erasure:
     """Commit the gallery without them, delete every file that it no longer needs, and commit that this is done."""
     store = context.store
+    check_choice(subjects, samples)
     try:
         hashes = [bytes.fromhex(sample) for sample in samples]
     except ValueError as error:
@@ -28,6 +42,8 @@ def erase(context: Context, subjects: Sequence[str], samples: Sequence[str]) -> 
     if not (subjects or samples or store.snapshot().state.purging):
         raise UsageError("name the subjects or the samples to erase")
     with store.editing("exclusive") as base:
+        # An interrupted erasure is finished by running it again, which must not reach a look-alike of its subject.
+        subjects = [*dict.fromkeys(subjects if base.state.purging else map(spellings.speller(), subjects))]
         found, unknown = _choose(store, base, subjects, hashes)
         # After an interrupted erasure its subjects are unknown already, and only their files remain.
         if unknown and (len(found) or not base.state.purging):
@@ -43,7 +59,8 @@ def erase(context: Context, subjects: Sequence[str], samples: Sequence[str]) -> 
             latest = store.commit(base, draft, "erase", removed=len(found))
         deleted = len(base.files() - latest.files()) + finish_erasure(context)
         when = datetime.now(UTC).isoformat(timespec="seconds")
-        return Receipt(list(subjects), len(found), refit, deleted, store.snapshot().version, when)
+        version = store.snapshot().version
+        return Erasure(subjects, len(found), refit, deleted, version, when, spellings.look_alikes(subjects))
 
 
 def finish_erasure(context: Context) -> int:

@@ -2,20 +2,34 @@
 
 import os
 import unicodedata
+from collections.abc import Callable
 from dataclasses import dataclass, replace
-from typing import Any
+from typing import IO, TYPE_CHECKING, Any, Union
 
 from numpy.typing import NDArray
 
-from veinray.errors import InputError
+from veinray.errors import InputError, UsageError
 from veinray.limits import MAX_LABEL_LENGTH
 
-Image = str | os.PathLike[str] | bytes | NDArray[Any]
+if TYPE_CHECKING:
+    import PIL.Image
+
+Image = Union[str, os.PathLike[str], bytes, NDArray[Any], IO[bytes], "PIL.Image.Image"]
+
+DANGLING_LINK = "it is a link to something that does not exist"
+
+# Unicode's space separators (category Zs), other than U+0020.
+OTHER_SPACES = "\u00a0\u1680" + "".join(map(chr, range(0x2000, 0x200B))) + "\u202f\u205f\u3000"
+_TO_PLAIN_SPACES = str.maketrans(dict.fromkeys(OTHER_SPACES, " "))
+
+
+def plain_spaces(text: str) -> str:
+    return text if text.isascii() else text.translate(_TO_PLAIN_SPACES)
 
 
 @dataclass(frozen=True)
 class Capture:
-    """`image` is a path, an s3:// URL, a file's bytes, or an array of pixels."""
+    """`image` is a path, an s3:// URL, a file's bytes, an open file, a Pillow image or an array of pixels."""
 
     image: Image
     subject: str | None = None
@@ -29,15 +43,16 @@ class Capture:
     def path(self) -> str | None:
         return self.image if isinstance(self.image, str) else None
 
-    def labelled(self) -> "Capture":
-        """With its labels in standard form, or with the problem that they have."""
+    def labelled(self, spell: Callable[[str], str] = plain_spaces) -> "Capture":
+        """With its labels in standard form, or with the problem that they have. `spell` finishes the subject's."""
         if self.problem:
             return self
         try:
             instance, session = clean_label(self.instance, "instance"), clean_label(self.session, "session")
-            subject = subject_id(self.subject)
-        except InputError as error:
+            subject = spell(subject_id(self.subject))
+        except (InputError, UsageError) as error:
             return replace(self, problem=str(error))
+        instance, session = instance and plain_spaces(instance), session and plain_spaces(session)
         same = (subject, instance, session) == (self.subject, self.instance, self.session)
         return self if same else replace(self, subject=subject, instance=instance, session=session)
 
@@ -49,7 +64,7 @@ def subject_id(text: str | None) -> str:
 
 
 def clean_label(text: str | None, kind: str) -> str | None:
-    """Labels that look the same are the same: spaces at the ends go, and accents are composed."""
+    """Without spaces at its ends, and with accents composed."""
     if text is None:
         return None
     if not isinstance(text, str):

@@ -1,10 +1,11 @@
 """Folders of images, labelled by their subfolders or by a pattern."""
 
+import os
 import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 
 from veinray.errors import UsageError
-from veinray.inputs.capture import Capture
+from veinray.inputs.capture import DANGLING_LINK, Capture
 from veinray.io import files
 
 # Pictures in the last few formats cannot be read, but they must be reported and not passed over like Thumbs.db.
@@ -13,16 +14,23 @@ _JUNK_FOLDERS = frozenset({"__macosx", "@eadir", "$recycle.bin", "system volume 
 _GROUPS = ("subject", "instance", "session", "search")
 
 
-def read_folder(url: str, shown: str, pattern: str | None, labelled: bool) -> Iterator[Capture]:
-    """Results call each image `shown`, the folder as the user spelt it, followed by its path within."""
+def read_folder(url: str, shown: str, pattern: str | None, wanted: Sequence[str]) -> Iterator[Capture]:
+    """Results call each image `shown`, the folder as the user spelt it, followed by its path within.
+
+    Only the `wanted` labels are read.
+    """
+    labelled = "subject" in wanted
     expression = _compile(pattern, labelled) if pattern else None
     for relative in files.walk(url, _JUNK_FOLDERS):
-        if not _PICTURE.search(relative):
+        path, picture = f"{url}/{relative}", _PICTURE.search(relative)
+        if not picture and (files.is_remote(url) or os.path.exists(path)):
             continue
         labels: dict[str, str | None] = {}
         problem = None
-        if expression and (match := expression.search(relative)):
-            labels = {group: text for group, text in match.groupdict().items() if labelled != (group == "search")}
+        if not picture:  # it may have led to a whole folder of pictures
+            problem = DANGLING_LINK
+        elif expression and (match := expression.search(relative)):
+            labels = {group: text for group, text in match.groupdict().items() if group in wanted}
         elif expression:
             problem = "its path does not match the pattern"
         elif labelled and "/" in relative:
@@ -30,7 +38,7 @@ def read_folder(url: str, shown: str, pattern: str | None, labelled: bool) -> It
             labels = {"subject": subject, "instance": "/".join(middle) or None}
         elif labelled:
             problem = "it is in no subject's folder; use --pattern to read labels from file names"
-        yield Capture(f"{url}/{relative}", name=f"{shown.rstrip('/')}/{relative}", problem=problem, **labels)
+        yield Capture(path, name=f"{shown.rstrip('/')}/{relative}", problem=problem, **labels)
 
 
 def _compile(pattern: str, labelled: bool) -> re.Pattern[str]:

@@ -5,30 +5,63 @@ import io
 import os
 import re
 import stat
-import warnings
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from typing import Any
 
 import cv2
 import numpy as np
 from PIL import Image as Pillow
-from PIL import ImageOps, UnidentifiedImageError
+from PIL import UnidentifiedImageError
+from PIL.ExifTags import Base as Tag
+from PIL.ImageFile import ImageFile
 
 from veinray.errors import ImageError
-from veinray.inputs.capture import Image
+from veinray.inputs.capture import DANGLING_LINK
+from veinray.inputs.tiff import Tiff, is_tiff
 from veinray.io import files
 from veinray.kernels.arrays import Array, Grey
 from veinray.limits import MAX_FILE_BYTES, MAX_PIXELS, MIN_SIDE
 
 _FORMATS = ("PNG", "BMP", "JPEG", "TIFF", "PPM")
 _DEPTHS = (8, 10, 12, 14, 16)
+# What undoes each value of the EXIF orientation. Pillow's `exif_transpose` also rewrites the other tags, which fails
+# if one of them has the wrong type.
+_TURNS = {
+    2: Pillow.Transpose.FLIP_LEFT_RIGHT,
+    3: Pillow.Transpose.ROTATE_180,
+    4: Pillow.Transpose.FLIP_TOP_BOTTOM,
+    5: Pillow.Transpose.TRANSPOSE,
+    6: Pillow.Transpose.ROTATE_270,
+    7: Pillow.Transpose.TRANSVERSE,
+    8: Pillow.Transpose.ROTATE_90,
+}
 
-# MAX_PIXELS is stricter, and the warning would come before its clear refusal.
-warnings.filterwarnings("ignore", category=Pillow.DecompressionBombWarning, module="PIL")
 
-
-def read_image(image: Image) -> Grey:
+def read_image(image: Any) -> Grey:
+    """From a path, a file's bytes or an array. `Captures` turns every other kind of image into one of those."""
     if isinstance(image, np.ndarray):
         return _from_array(image)
     return _decode(image if isinstance(image, bytes) else _read_file(os.fspath(image)))
+
+
+def read_picture(picture: Pillow.Image) -> Grey:
+    with _decoding():
+        _check_size(*picture.size)
+        pixels = _upright_pixels(picture)
+        white_is_zero = getattr(picture, "tag_v2", {}).get(Tag.PhotometricInterpretation) == 0
+        return _eight_bits(_inverted(pixels) if white_is_zero and pixels.dtype != np.uint8 else pixels)
+
+
+def count_pixels(data: bytes) -> int:
+    """How many decoding this file will make, by its header. It is 0 if the file will be rejected unread."""
+    try:
+        with _decoding():
+            width, height = Tiff(data).size if is_tiff(data) else _open(data).size
+            _check_size(width, height)
+    except ImageError:
+        return 0
+    return width * height
 
 
 def content_hash(pixels: Grey) -> bytes:
@@ -46,7 +79,8 @@ def _read_file(url: str) -> bytes:
             _check_bytes(file.size())
             return file.read()
     except (OSError, ValueError) as error:
-        raise ImageError(f"cannot be read: {files.reason(error)}") from error
+        dangling = isinstance(error, FileNotFoundError) and os.path.islink(url)
+        raise ImageError(DANGLING_LINK if dangling else f"cannot be read: {files.reason(error)}") from error
 
 
 def _check_bytes(size: int) -> None:
@@ -63,25 +97,60 @@ def _check_size(width: int, height: int) -> None:
         raise ImageError(f"{width}x{height} is too small: each side needs {MIN_SIDE} pixels")
 
 
-def _decode(data: bytes) -> Grey:
-    _check_bytes(len(data))
+@contextmanager
+def _decoding() -> Iterator[None]:
+    """Decoders raise errors of every kind on a damaged file, and none of them may end a run."""
     try:
-        with Pillow.open(io.BytesIO(data), formats=_FORMATS) as picture:
-            _check_size(*picture.size)
-            if picture.mode in ("RGB", "RGBA") and re.search(
-                r";16|\b65535\b", str([tile.args for tile in picture.tile])
-            ):
-                return _deep_colour(data)
-            ImageOps.exif_transpose(picture, in_place=True)
-            deep = picture.mode.startswith(("I", "F"))
-            pixels = np.asarray(picture if deep or picture.mode == "L" else picture.convert("RGBA").convert("L"))
+        yield
+    except ImageError:
+        raise
     except UnidentifiedImageError as error:
         raise ImageError("not a PNG, BMP, JPEG, TIFF or PGM image") from error
     except Pillow.DecompressionBombError as error:
         raise ImageError(f"more than the limit of {MAX_PIXELS // 10**6} megapixels") from error
-    except (OSError, ValueError, SyntaxError, EOFError) as error:
-        raise ImageError(f"the image is damaged: {error}") from error
-    return _eight_bits(pixels)
+    except Exception as error:
+        raise ImageError(f"the image is damaged: {str(error) or type(error).__name__}") from error
+
+
+def _decode(data: bytes) -> Grey:
+    _check_bytes(len(data))
+    with _decoding():
+        return _decode_tiff(data) if is_tiff(data) else _decode_plain(data)
+
+
+def _decode_tiff(data: bytes) -> Grey:
+    tiff = Tiff(data)
+    if tiff.needs_splitting:
+        pixels = np.dstack([_upright_pixels(_open(plane)) for plane in tiff.planes()])
+        return _from_array(_inverted(pixels) if tiff.white_is_zero else pixels)
+    try:
+        with _decoding():
+            return _decode_plain(data)
+    except ImageError:  # the fault may lie in metadata alone
+        return _decode_plain(tiff.file())
+
+
+def _decode_plain(data: bytes) -> Grey:
+    with _open(data) as picture:
+        if picture.mode in ("RGB", "RGBA") and re.search(r";16|\b65535\b", str([tile.args for tile in picture.tile])):
+            return _deep_colour(data)
+        return _eight_bits(_upright_pixels(picture))
+
+
+def _open(data: bytes) -> ImageFile:
+    picture = Pillow.open(io.BytesIO(data), formats=_FORMATS)
+    _check_size(*picture.size)
+    return picture
+
+
+def _upright_pixels(picture: Pillow.Image) -> Array:
+    """Grey, at the picture's own depth."""
+    picture.load()  # this turns a TIFF, and removes its orientation
+    with suppress(Exception):  # an unreadable EXIF block gives no orientation
+        if (turn := _TURNS.get(picture.getexif().get(Tag.Orientation, 1))) is not None:
+            picture = picture.transpose(turn)
+    grey = picture.mode.startswith(("I", "F")) or picture.mode == "L"
+    return np.asarray(picture if grey else picture.convert("RGBA").convert("L"))
 
 
 def _deep_colour(data: bytes) -> Grey:
@@ -111,5 +180,13 @@ def _eight_bits(pixels: Array) -> Grey:
         raise ImageError("pixel values must lie between 0 and 65535")
     if pixels.dtype.kind == "f":
         pixels = np.rint(pixels * 255 if pixels.max() <= 1 else pixels)
-    depth = next((bits for bits in _DEPTHS if int(pixels.max()) < 2**bits), 16)
-    return (pixels.astype(np.uint16) >> depth - 8).astype(np.uint8, order="C")
+    return (pixels.astype(np.uint16) >> _depth(pixels) - 8).astype(np.uint8, order="C")
+
+
+def _depth(pixels: Array) -> int:
+    return next((bits for bits in _DEPTHS if pixels.max() < 2**bits), 16)
+
+
+def _inverted(pixels: Array) -> Array:
+    full = 1 if pixels.dtype.kind == "f" and pixels.max() <= 1 else 2 ** _depth(pixels) - 1
+    return full - pixels

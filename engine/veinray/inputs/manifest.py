@@ -26,9 +26,9 @@ _HEADER_WITHIN = 30  # lines, to allow for a title
 _ROUNDED_NUMBER = re.compile(r"\d[.,]\d+E\+\d\d")
 
 
-def read_manifest(url: str, labelled: bool) -> Iterator[Capture]:
-    """With `labelled`, a subject column is required and read. Without, only `path` and `search` are."""
-    wanted = ["path", "subject", "instance", "session"] if labelled else ["path", "search"]
+def read_manifest(url: str, labels: Sequence[str]) -> Iterator[Capture]:
+    """Only the path and these `labels` are read. The subject's column is required if it is among them."""
+    wanted = ["path", *labels]
     reader = _parquet_rows if url.lower().endswith(".parquet") else _csv_rows
     try:
         for place, row, problem in reader(url, wanted):
@@ -52,7 +52,7 @@ def read_manifest(url: str, labelled: bool) -> Iterator[Capture]:
 _Rows = Iterator[tuple[str, dict[str, str | None], str | None]]
 
 
-def _find_columns(url: str, header: Sequence[str], wanted: list[str]) -> dict[str, int]:
+def find_columns(url: str, header: Sequence[str], wanted: list[str]) -> dict[str, int]:
     names = [name.strip().lower() for name in header]
     for name in wanted:
         if names.count(name) > 1:
@@ -69,7 +69,7 @@ def _csv_rows(url: str, wanted: list[str]) -> _Rows:
         rows = csv.reader(chain(top[skipped:], file), delimiter=delimiter, skipinitialspace=True)
         try:
             header = next(rows)
-            columns = _find_columns(url, header, wanted)
+            columns = find_columns(url, header, wanted)
             line = skipped + rows.line_num
             for cells in rows:
                 first, line = line + 1, skipped + rows.line_num
@@ -112,13 +112,17 @@ def _parquet_rows(url: str, wanted: list[str]) -> _Rows:
     with files.open_file(url) as file:
         table = pq.ParquetFile(file)
         schema = table.schema_arrow
-        columns = {name: schema.field(at) for name, at in _find_columns(url, schema.names, wanted).items()}
-        if "subject" in columns and pa.types.is_floating(columns["subject"].type):
-            raise InputError(f"{url}: the subject column holds fractions; store it as text")
+        columns = {name: schema.field(at) for name, at in find_columns(url, schema.names, wanted).items()}
         number = 0
         for batch in table.iter_batches(4096, columns=[field.name for field in columns.values()]):
-            texts = [batch[field.name].cast(pa.string()).to_pylist() for field in columns.values()]
+            texts = [as_text(url, name, batch[field.name]) for name, field in columns.items()]
             for cells in zip(*texts, strict=True):
                 number += 1
                 if any(cells):
-                    yield f"row {number}", {name: cell or None for name, cell in zip(columns, cells, strict=True)}, None
+                    yield f"row {number}", dict(zip(columns, cells, strict=True)), None
+
+
+def as_text(source: str, name: str, column: pa.Array) -> list[str | None]:
+    if name == "subject" and pa.types.is_floating(column.type):
+        raise InputError(f"{source}: the subject column holds fractions; store it as text")
+    return [cell or None for cell in column.cast(pa.string()).to_pylist()]

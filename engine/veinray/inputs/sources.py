@@ -1,26 +1,51 @@
 """Everything that may be given as a SOURCE, read as one stream of captures."""
 
 import os
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import replace
+from typing import Any, Protocol
 
 import numpy as np
 
 from veinray.errors import InputError, UsageError
-from veinray.inputs.capture import Capture, Image
+from veinray.inputs.capture import Capture, Image, plain_spaces
 from veinray.inputs.folders import read_folder
 from veinray.inputs.manifest import SUFFIXES, read_manifest
 from veinray.io import files
+from veinray.limits import MAX_IMAGES_AT_ONCE
 
-Source = Image | Capture | Iterable[Image | Capture]
+
+class DataFrame(Protocol):
+    """A pandas, Polars or Arrow table."""
+
+    @property
+    def columns(self) -> Any: ...
+
+
+Source = Image | Capture | DataFrame | Iterable[Image | Capture | DataFrame]
 
 
 class Captures:
-    """Reads its sources once to check and count them, and again for each pass, so that none is held in memory."""
+    """Reads its sources once to check and count them, and again for each pass, so that no file's rows are held.
 
-    def __init__(self, source: Source, labelled: bool, pattern: str | None = None) -> None:
-        self._parts = [source] if isinstance(source, str | os.PathLike | bytes | np.ndarray | Capture) else list(source)
-        self._labelled, self._pattern = labelled, pattern
+    `given` holds labels for every capture, in place of the source's own. `spell` gives the spelling under which a
+    subject's ID is stored.
+    """
+
+    def __init__(
+        self,
+        source: Source,
+        labelled: bool,
+        pattern: str | None = None,
+        given: Mapping[str, Any] | None = None,
+        spell: Callable[[str], str] = plain_spaces,
+    ) -> None:
+        self._labelled, self._pattern, self._given, self._spell = labelled, pattern, given or {}, spell
+        labels = ("subject", "instance", "session") if labelled else ("search",)
+        self._labels = [label for label in labels if label not in self._given]
+        self._parts = list(self._paths_and_captures(source))
+        if pattern and not all(isinstance(part, str) for part in self._parts):
+            raise UsageError("a pattern applies to a folder, and cannot label images that are given one by one")
         self.count = 0
         self.grouped = False
         for capture in self._read():
@@ -30,33 +55,73 @@ class Captures:
             raise InputError(f"no images in {', '.join(map(str, self._parts)) or 'an empty list'}")
 
     def __iter__(self) -> Iterator[Capture]:
-        return (capture.labelled() for capture in self._read()) if self._labelled else self._read()
+        captures = (replace(capture, **self._given) for capture in self._read()) if self._given else self._read()
+        return (capture.labelled(self._spell) for capture in captures) if self._labelled else captures
+
+    def _paths_and_captures(self, source: Any) -> Iterator[str | Capture]:
+        """Open files and the like are read here, once."""
+        single = isinstance(source, str | bytes | bytearray | memoryview | np.ndarray) or hasattr(source, "read")
+        parts = [source] if single or _is_frame(source) or not isinstance(source, Iterable) else source
+        for number, part in enumerate(parts):
+            if isinstance(part, str | os.PathLike):
+                yield os.fspath(part)
+            elif _is_frame(part):
+                from veinray.inputs.objects import read_frame
+
+                yield from (_standard(capture, number) for capture in read_frame(part, self._labels))
+            else:
+                yield _standard(part if isinstance(part, Capture) else Capture(part), number)
 
     def _read(self) -> Iterator[Capture]:
-        for number, part in enumerate(self._parts):
-            if isinstance(part, str | os.PathLike):
-                yield from self._read_path(os.fspath(part), number)
-            elif isinstance(part, bytes | np.ndarray | Capture):
-                yield _named(part if isinstance(part, Capture) else Capture(part), number)
-            else:
-                raise UsageError(f"an image must be a path, bytes or an array, not {type(part).__name__}")
+        for part in self._parts:
+            yield from self._read_path(part) if isinstance(part, str) else [part]
 
-    def _read_path(self, path: str, number: int) -> Iterable[Capture]:
+    def _read_path(self, path: str) -> Iterable[Capture]:
         url = files.absolute(path)
         if files.is_folder(url):
-            return read_folder(url, path, self._pattern, self._labelled)
+            return read_folder(url, path, self._pattern, self._labels)
         if self._pattern:
             raise UsageError(f"{path}: a pattern applies to a folder, and this is none")
         if url.lower().endswith((".xlsx", ".xls", ".ods")):
             raise InputError(f"{path}: save the sheet as 'CSV UTF-8' first")
         if url.lower().endswith(SUFFIXES):
-            return read_manifest(url, self._labelled)
-        if self._labelled and not files.exists(url):
+            return read_manifest(url, self._labels)
+        if "subject" in self._labels and not files.exists(url):
             raise InputError(f"{path}: no such file or folder")
-        return [_named(Capture(path), number)]
+        return [Capture(url, name=path)]
 
 
-def _named(capture: Capture, number: int) -> Capture:
-    if isinstance(capture.image, str | os.PathLike):
-        return replace(capture, image=files.absolute(capture.image), name=capture.name or os.fspath(capture.image))
-    return replace(capture, name=capture.name or f"image {number + 1}")
+def one_person(source: Source) -> list[Capture]:
+    """The images of a source that must all show the same person."""
+    captures = list(Captures(source, False))
+    if len(searches := {capture.search for capture in captures} - {None}) > 1:
+        raise UsageError(f"the images must be of one person, but they belong to {len(searches)} searches")
+    if len(captures) > MAX_IMAGES_AT_ONCE:
+        raise UsageError(f"{len(captures):,} images of one person are more than the limit of {MAX_IMAGES_AT_ONCE}")
+    return as_one_search(captures, next(filter(None, searches), None) or joined_names(captures))
+
+
+def as_one_search(captures: list[Capture], search: str) -> list[Capture]:
+    return captures if len(captures) == 1 else [replace(capture, search=search) for capture in captures]
+
+
+def joined_names(captures: Iterable[Capture]) -> str:
+    """What results call a search with these images."""
+    return ", ".join(capture.name for capture in captures)
+
+
+def _is_frame(source: object) -> bool:
+    return hasattr(source, "columns")
+
+
+def _standard(capture: Capture, number: int) -> Capture:
+    """With a name, and with an absolute path, bytes or an array as its image."""
+    image, name, problem = capture.image, "", None
+    if isinstance(image, str | os.PathLike):
+        image, name = files.absolute(image), os.fspath(image)
+    elif not isinstance(image, bytes | np.ndarray):
+        from veinray.inputs.objects import read_object  # it loads the image libraries
+
+        image, name, problem = read_object(image)
+    name = capture.name or name or f"image {number + 1}"
+    return replace(capture, image=image, name=name, problem=capture.problem or problem)

@@ -1,22 +1,21 @@
 """Writing result records as JSON Lines, CSV or Parquet."""
 
+import codecs
 import csv
 import dataclasses
 import json
 import os
-import tempfile
 import types
 import typing
-from collections.abc import Iterable, Iterator, Sequence
-from contextlib import contextmanager
-from typing import Any
+from collections.abc import Iterable, Sequence
+from typing import IO, Any
 
 import pyarrow as pa
 import pyarrow.parquet as pq
-from pyarrow import fs
 
 from veinray.errors import InputError, UsageError
 from veinray.io import files, spreadsheet
+from veinray.io.staging import staged
 from veinray.kernels.threads import chunks
 
 
@@ -43,30 +42,14 @@ def make_folder(path: files.PathLike) -> str:
 def write_table(path: files.PathLike, records: Iterable[Any], kind: type) -> None:
     """Stream dataclasses of one `kind` to a file that only its owner can read, and that appears whole or not at all."""
     url = check_output(path)
-    with _staged(url) as draft:
+    with staged(url) as draft:
         _WRITERS[os.path.splitext(url)[1].lower()](draft, records, arrow_type(kind))
 
 
 def write_file(url: str, data: bytes) -> None:
     """Private, and whole or not at all, as a table is."""
-    with _staged(url) as draft, open(draft, "wb") as file:
-        file.write(data)
-
-
-@contextmanager
-def _staged(url: str) -> Iterator[str]:
-    """A private local path to write to, which becomes `url` if all goes well."""
-    with tempfile.TemporaryDirectory(
-        prefix=".veinray-", dir=None if files.is_remote(url) else os.path.dirname(url)
-    ) as folder:
-        draft = os.path.join(folder, "draft")
-        yield draft
-        os.chmod(draft, 0o600)
-        if files.is_remote(url):
-            system, path = files.resolve(url)
-            fs.copy_files(draft, path, destination_filesystem=system)
-        else:
-            os.replace(draft, url)
+    with staged(url) as draft:
+        draft.write(data)
 
 
 def arrow_type(kind: Any) -> pa.DataType:
@@ -80,26 +63,24 @@ def arrow_type(kind: Any) -> pa.DataType:
     return {int: pa.int64(), float: pa.float64(), bool: pa.bool_()}.get(kind, pa.string())
 
 
-def _write_jsonl(path: str, records: Iterable[Any], _: pa.DataType) -> None:
-    with open(path, "w", encoding="utf-8") as file:
-        file.writelines(json.dumps(record, default=vars) + "\n" for record in records)
+def _write_jsonl(file: IO[bytes], records: Iterable[Any], _: pa.DataType) -> None:
+    file.writelines(json.dumps(record, default=vars).encode() + b"\n" for record in records)
 
 
-def _write_csv(path: str, records: Iterable[Any], kind: pa.DataType) -> None:
+def _write_csv(file: IO[bytes], records: Iterable[Any], kind: pa.DataType) -> None:
     def cell(value: Any) -> Any:
         if isinstance(value, list):
             return json.dumps(value, ensure_ascii=False, default=vars)
         return spreadsheet.protect(value) if isinstance(value, str) else value
 
-    with open(path, "w", encoding="utf-8", errors="backslashreplace", newline="") as file:
-        writer = csv.writer(file)
-        writer.writerow(field.name for field in kind)
-        writer.writerows(map(cell, vars(record).values()) for record in records)
+    writer = csv.writer(codecs.getwriter("utf-8")(file, "backslashreplace"))
+    writer.writerow(field.name for field in kind)
+    writer.writerows(map(cell, vars(record).values()) for record in records)
 
 
-def _write_parquet(path: str, records: Iterable[Any], kind: pa.DataType) -> None:
+def _write_parquet(file: IO[bytes], records: Iterable[Any], kind: pa.DataType) -> None:
     schema = pa.schema(kind)
-    with pq.ParquetWriter(path, schema) as writer:
+    with pq.ParquetWriter(file, schema) as writer:
         for chunk in chunks(map(dataclasses.asdict, records), 10_000):
             writer.write_table(pa.Table.from_pylist(chunk, schema))
 
