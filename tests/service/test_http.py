@@ -9,6 +9,7 @@ from dataclasses import asdict
 from pathlib import Path
 
 import httpx
+import numpy as np
 import psutil
 
 from benchmarks.serving import ADMIN_TOKEN, TOKEN, serving
@@ -62,6 +63,78 @@ def test_changes_from_here_and_from_other_processes_show_at_once(service, served
         assert (who(30), who(31)) == (None, None)
 
 
+def uploads(*pictures):
+    return [("image", (f"{number}.png", encoded(pixels))) for number, pixels in enumerate(pictures)]
+
+
+def test_several_images_are_one_search(service):
+    blank = np.zeros((99, 99), np.uint8)
+    with service.client() as client, ThreadPoolExecutor(6) as threads:
+
+        def search(path, hand, **form):
+            return client.post(f"/v1/{path}", files=uploads(image(50), blank, image(hand, 2)), data=form).json()
+
+        found = list(threads.map(search, ["identify"] * 6, range(6)))
+        verified, review = search("verify", 1, subject=name(1)), search("explain", 1)
+    assert [record["subject"] for record in found] == list(map(name, range(6)))
+    for record in (found[1], verified, review["identification"]):
+        assert (record["decision"], record["probe"]) == ("match", "0.png, 1.png, 2.png")
+        assert record["error"].startswith("1.png: ")
+    assert {title.rpartition(" ")[2] for title in review["stages"]} == {"1", "2", "3"} and review["overlays"]
+
+
+def test_several_images_are_one_enrolment_and_a_sample_can_be_erased(service, served):
+    labels = {"subject": "several", "instance": "left", "session": "2"}
+    with service.client(ADMIN_TOKEN) as client:
+        files = [*uploads(image(32), image(32, 1)), ("image", ("junk.png", b"junk"))]
+        report = client.post("/v1/enroll", files=files, data=labels).json()
+        assert (report["enrolled"], [rejection["path"] for rejection in report["rejections"]]) == (2, ["junk.png"])
+        first, second = (sample for sample in Gallery(served).list() if sample.subject == "several")
+        assert (first.instance, first.session) == ("left", "2")
+        assert client.post("/v1/erase", json={"subjects": ["several"], "samples": [first.sample]}).status_code == 422
+        assert client.post("/v1/erase", json={"samples": [first.sample]}).json()["templates"] == 1
+    assert [sample for sample in Gallery(served).list() if sample.subject == "several"] == [second]
+
+
+def test_twenty_enrolments_at_once_share_commits_and_each_gets_its_own_answer(service, served):
+    files = [upload(subject, 0) for subject in (*range(60, 80), 0, 1)] + [{"image": b"junk"}]
+    subjects = [*map(name, (*range(60, 80), 0)), "other", "junk"]
+    before = Gallery(served).info()
+    with service.client(ADMIN_TOKEN) as client, ThreadPoolExecutor(len(files)) as threads:
+        *new, repeated, taken, junk = threads.map(
+            lambda own, subject: client.post("/v1/enroll", files=own, data={"subject": subject}), files, subjects
+        )
+    counts = [(r.json()["enrolled"], r.json()["already_there"], r.json()["rejections"]) for r in (*new, repeated)]
+    assert counts == [(1, 0, [])] * 20 + [(0, 1, [])]
+    assert (taken.status_code, junk.status_code) == (422, 422) and name(1) in taken.text and "not a PNG" in junk.text
+    after = Gallery(served).info()
+    assert after.subjects == before.subjects + 20 and after.version - before.version <= 10
+
+
+def test_no_part_of_a_request_is_ignored(service):
+    one, json_body = {"subject": name(1)}, {"Content-Type": "application/json"}
+    with service.client(ADMIN_TOKEN) as client:
+        cases = [
+            ("fpir: belongs in the query", client.post("/v1/identify", files=upload(1), data={"fpir": "0.1"})),
+            ("fpri: unknown; the query takes top, fpir", client.post("/v1/identify?fpri=0.1", files=upload(1))),
+            ("top: given 2 times", client.post("/v1/explain?top=1&top=2", files=upload(1))),
+            ("image2: unknown", client.post("/v1/identify", files=upload(1) | {"image2": b"x"})),
+            ("subject: belongs in the form", client.post("/v1/verify?subject=a", files=upload(1), data=one)),
+            ("subject: given 2 times", client.post("/v1/enroll", files=upload(1), data={"subject": ["a", "b"]})),
+            ("sesion: unknown", client.post("/v1/enroll", files=upload(1), data=one | {"sesion": "1"})),
+            ("sample: unknown", client.post("/v1/erase", json={"subjects": [name(1)], "sample": "00"})),
+            (
+                "subjects: given 2",
+                client.post("/v1/erase", content='{"subjects":[],"subjects":["a"]}', headers=json_body),
+            ),
+            ("name the subjects", client.post("/v1/erase", json={})),
+            ("subject: unknown", client.get("/v1/info?subject=a")),
+            ("no body", client.request("GET", "/v1/info", json=one)),
+        ]
+    for cause, response in cases:
+        assert (response.status_code, cause in response.json()["detail"]) == (422, True), response.text
+
+
 def test_bad_requests_get_a_4xx_with_the_cause(service, dataset):
     def endless():
         yield b'--x\r\nContent-Disposition: form-data; name="image"; filename="a"\r\n\r\n'
@@ -100,15 +173,23 @@ def begin_request(service, token):
     return connection, body[-1:]
 
 
-def test_overload_is_turned_away_and_passes(service):
-    with service.client() as client:
-        with ExitStack() as held:
-            for _ in range(MOST_IN_HAND):
-                held.enter_context(begin_request(service, TOKEN)[0])
-            assert client.get("/healthz").status_code == 200
-            refusal = client.post("/v1/identify", files=upload(1))
-            assert (refusal.status_code, refusal.headers["retry-after"]) == (429, "1")
-        wait_until(lambda: client.post("/v1/identify", files=upload(1)).status_code == 200)
+def test_stalled_uploads_keep_nobody_out(service):
+    with service.client() as client, ExitStack() as held:
+        for _ in range(MOST_IN_HAND + 6):
+            held.enter_context(begin_request(service, TOKEN)[0])
+        assert client.post("/v1/identify", files=upload(1)).json()["subject"] == name(1)
+
+
+def test_it_is_ready_only_while_the_gallery_is_there(service, served):
+    with service.client("") as client:
+        del client.headers["Authorization"]
+        served.rename(away := served.with_name("away"))
+        try:
+            gone = [client.get(path) for path in ("/healthz", "/readyz")]
+        finally:
+            away.rename(served)
+        assert [response.status_code for response in gone] == [200, 503] and str(served) not in gone[1].text
+        assert client.get("/readyz").status_code == 200
 
 
 def test_by_default_it_is_on_loopback_with_a_new_token_and_finishes_its_requests(original):

@@ -62,7 +62,7 @@ class Tiff:
     def planes(self) -> list[bytes]:
         """A grey TIFF file for each colour, with the values as they are stored."""
         stored = self._tags.get(Tag.SamplesPerPixel, 1) if self._planar else 1
-        grey = self._tags | {Tag.PhotometricInterpretation: _BLACK_IS_ZERO, Tag.PlanarConfiguration: 1}
+        grey: dict[int, Any] = self._tags | {Tag.PhotometricInterpretation: _BLACK_IS_ZERO, Tag.PlanarConfiguration: 1}
         if self._planar:
             grey |= {tag: grey[tag][:1] for tag in (Tag.BitsPerSample, Tag.SampleFormat) if tag in grey}
             grey[Tag.SamplesPerPixel] = 1

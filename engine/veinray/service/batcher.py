@@ -1,60 +1,58 @@
-"""Searching requests that arrive together as one batch. A request that finds the service idle waits for nothing."""
+"""Running requests that arrive together as one batch. A request that finds the service idle waits for nothing."""
 
+import asyncio
 import threading
-from collections import deque
 from collections.abc import Callable
-from concurrent.futures import Future, ThreadPoolExecutor
-from dataclasses import dataclass, field
+from concurrent.futures import Executor, Future
+from dataclasses import dataclass
+from typing import Any, Generic, TypeVar
 
-from veinray.gallery.api import Gallery
 from veinray.inputs.capture import Capture
-from veinray.kernels.threads import cores
-from veinray.results import Identification
 
-_RUNNING = 2  # batches at once, so that the cores stay busy while one is being answered
+_Answer = TypeVar("_Answer")
 
 
 @dataclass(frozen=True)
 class _Request:
-    capture: Capture
-    options: tuple[int, float]
-    answer: Future[Identification] = field(default_factory=Future)
+    captures: list[Capture]
+    options: dict[str, Any]
+    answer: Future[Any]
 
 
-class Batcher:
-    def __init__(self, gallery: Gallery, observe: Callable[[int], None]) -> None:
-        """`observe` is told the size of each batch."""
-        self._gallery, self._observe = gallery, observe
-        self._waiting: deque[_Request] = deque()
+class Batcher(Generic[_Answer]):
+    def __init__(self, run: Callable[..., list[_Answer]], threads: Executor, most: int) -> None:
+        """`run(a list of captures for each request, **options)` answers up to `most` requests, in order."""
+        self._run, self._threads, self._most = run, threads, most
+        self._waiting: list[_Request] = []
         self._lock = threading.Lock()
-        self._threads = ThreadPoolExecutor(_RUNNING)
 
-    def submit(self, capture: Capture, top: int, fpir: float) -> Future[Identification]:
-        request = _Request(capture, (top, fpir))
+    async def submit(self, captures: list[Capture], **options: Any) -> _Answer:
+        request = _Request(captures, options, Future())
         with self._lock:
             self._waiting.append(request)
-        self._threads.submit(self._run)
-        return request.answer
+        self._threads.submit(self._run_next)
+        return await asyncio.wrap_future(request.answer)
 
-    def close(self) -> None:
-        self._threads.shutdown()
-
-    def _run(self) -> None:
-        """Take the oldest request and those like it. An earlier call may have taken them all."""
+    def _take(self) -> list[_Request]:
+        """The oldest request and those with the same options. An earlier call may have taken them all."""
+        batch: list[_Request] = []
+        rest: list[_Request] = []
         with self._lock:
-            batch = [request for request in self._waiting if request.options == self._waiting[0].options][: 8 * cores()]
-            taken = set(map(id, batch))
-            self._waiting = deque(request for request in self._waiting if id(request) not in taken)
-        batch = [request for request in batch if request.answer.set_running_or_notify_cancel()]
-        if not batch:
+            for request in self._waiting:
+                joins = len(batch) < self._most and request.options == self._waiting[0].options
+                (batch if joins else rest).append(request)
+            self._waiting = rest
+        return [request for request in batch if request.answer.set_running_or_notify_cancel()]
+
+    def _run_next(self) -> None:
+        if not (batch := self._take()):
             return
-        self._observe(len(batch))
-        top, fpir = batch[0].options
         try:
-            answers = self._gallery.identify([request.capture for request in batch], top=top, fpir=fpir)
+            answers = self._run([request.captures for request in batch], **batch[0].options)
+            pairs = list(zip(batch, answers, strict=True))
         except Exception as error:
             for request in batch:
                 request.answer.set_exception(error)
         else:
-            for request, answer in zip(batch, answers, strict=True):
+            for request, answer in pairs:
                 request.answer.set_result(answer)

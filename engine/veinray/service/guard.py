@@ -1,6 +1,9 @@
-"""What is settled about a request before its body is read: its token, its size, and whether there is room for it."""
+"""Admitting a request: checking its token, receiving its body within limits of size and time, and counting it."""
 
+import asyncio
 import secrets
+import time
+from collections import deque
 from dataclasses import dataclass
 
 from starlette.datastructures import Headers
@@ -11,10 +14,14 @@ from starlette.types import ASGIApp, Message, Receive, Scope, Send
 from veinray.errors import UsageError
 from veinray.limits import MAX_UPLOAD_BYTES
 
-OPEN_PATHS = frozenset({"/", "/review.js", "/review.css", "/healthz", "/openapi.json"})
+OPEN_PATHS = frozenset({"/", "/review.js", "/review.css", "/healthz", "/readyz", "/openapi.json"})
 ADMIN_PATHS = frozenset({"/v1/enroll", "/v1/erase"})
-MOST_IN_HAND = 64  # searches: about two seconds of work for a small machine
-_MOST_CHANGES = 8  # counted apart, since they can wait long for other writers
+# Whole requests that are being answered: about two seconds of searches for a small machine. Changes have the same
+# allowance, counted apart, since they can wait long for other writers.
+MOST_IN_HAND = 64
+_MOST_ARRIVING_BYTES = MOST_IN_HAND * MAX_UPLOAD_BYTES  # of all the bodies that are not yet whole
+STALL_SECONDS = 20.0  # an upload is dropped after this much silence, or when it is this far behind the slowest rate
+_SLOWEST_RATE = 8000  # bytes a second: a poor mobile connection
 _TOO_LARGE = f"the request is larger than the limit of {MAX_UPLOAD_BYTES >> 20} MiB"
 
 _HEADERS = [
@@ -35,58 +42,84 @@ class Tokens:
 
 
 class Guard:
+    """A request takes one of the places only when all of it has arrived, so stalled uploads keep nobody out."""
+
     def __init__(self, app: ASGIApp, tokens: Tokens) -> None:
         self._app, self._tokens = app, tokens
-        self._room = {False: MOST_IN_HAND, True: _MOST_CHANGES}
+        self._in_hand = {"searches": 0, "changes": 0}
+        self._arriving_bytes = 0
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         if scope["type"] != "http":
             await self._app(scope, receive, send)
             return
-        received = 0
-
-        async def receive_within_limit() -> Message:
-            nonlocal received
-            message = await receive()
-            received += len(message.get("body", b""))
-            if received > MAX_UPLOAD_BYTES:
-                raise HTTPException(413, _TOO_LARGE)
-            return message
 
         async def send_with_headers(message: Message) -> None:
             if message["type"] == "http.response.start":
                 message["headers"] = [*message["headers"], *_HEADERS]
             await send(message)
 
-        changes, counted = scope["path"] in ADMIN_PATHS, scope["method"] == "POST"
-        refusal = None if scope["path"] in OPEN_PATHS else self._refusal(Headers(scope=scope), changes, counted)
-        if refusal:
-            await refusal(scope, receive, send_with_headers)
+        if scope["path"] in OPEN_PATHS:  # their bodies are never read
+            await self._app(scope, receive, send_with_headers)
             return
-        self._room[changes] -= counted
+        kind, counted = "changes" if scope["path"] in ADMIN_PATHS else "searches", scope["method"] == "POST"
         try:
-            await self._app(scope, receive_within_limit, send_with_headers)
-        finally:
-            self._room[changes] += counted
+            self._check_headers(Headers(scope=scope), needs_admin=kind == "changes")
+            messages = await self._receive_body(receive)
+            if counted and self._in_hand[kind] >= MOST_IN_HAND:
+                raise _busy()
+        except HTTPException as refusal:
+            response = JSONResponse({"detail": refusal.detail}, refusal.status_code, refusal.headers)
+            await response(scope, receive, send_with_headers)
+            return
 
-    def _refusal(self, headers: Headers, changes: bool, counted: bool) -> JSONResponse | None:
+        async def replay() -> Message:
+            return messages.popleft() if messages else await receive()
+
+        if messages[-1]["type"] == "http.disconnect":
+            return
+        self._in_hand[kind] += counted
+        try:
+            await self._app(scope, replay, send_with_headers)
+        finally:
+            self._in_hand[kind] -= counted
+
+    def _check_headers(self, headers: Headers, needs_admin: bool) -> None:
         scheme, _, given = headers.get("authorization", "").partition(" ")
+        given = given.strip() if scheme.lower() == "bearer" else ""
         search, admin = (
-            bool(
-                token and scheme.lower() == "bearer" and secrets.compare_digest(given.strip().encode(), token.encode())
-            )
+            bool(token and secrets.compare_digest(given.encode(), token.encode()))
             for token in (self._tokens.search, self._tokens.admin)
         )
         if not (search or admin):
-            return JSONResponse(
-                {"detail": "send the header 'Authorization: Bearer TOKEN'"}, 401, {"WWW-Authenticate": "Bearer"}
-            )
-        if changes and not admin:
-            return JSONResponse(
-                {"detail": "this needs the token that the service was given as VEINRAY_ADMIN_TOKEN"}, 403
-            )
+            cause = "the token is wrong" if given else "send the header 'Authorization: Bearer TOKEN'"
+            raise HTTPException(401, cause, {"WWW-Authenticate": "Bearer"})
+        if needs_admin and not admin:
+            raise HTTPException(403, "this needs the token that the service was given as VEINRAY_ADMIN_TOKEN")
         if int(headers.get("content-length", 0)) > MAX_UPLOAD_BYTES:
-            return JSONResponse({"detail": _TOO_LARGE}, 413)
-        if counted and self._room[changes] <= 0:
-            return JSONResponse({"detail": "the service is busy"}, 429, {"Retry-After": "1"})
-        return None
+            raise HTTPException(413, _TOO_LARGE)
+
+    async def _receive_body(self, receive: Receive) -> deque[Message]:
+        messages: deque[Message] = deque()
+        start, received = time.monotonic(), 0
+        try:
+            while not messages or messages[-1].get("more_body"):
+                behind = max(0.0, time.monotonic() - start - received / _SLOWEST_RATE)
+                async with asyncio.timeout(STALL_SECONDS - behind):
+                    messages.append(await receive())
+                size = len(messages[-1].get("body", b""))
+                received += size
+                self._arriving_bytes += size
+                if received > MAX_UPLOAD_BYTES:
+                    raise HTTPException(413, _TOO_LARGE)
+                if self._arriving_bytes > _MOST_ARRIVING_BYTES:
+                    raise _busy()
+        except TimeoutError as error:
+            raise HTTPException(408, "the upload stalled, and was dropped", {"Connection": "close"}) from error
+        finally:
+            self._arriving_bytes -= received
+        return messages
+
+
+def _busy() -> HTTPException:
+    return HTTPException(429, "the service is busy", {"Retry-After": "1"})

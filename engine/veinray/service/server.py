@@ -1,4 +1,4 @@
-"""Running the service."""
+"""The service's entry point, which may change settings of the whole process."""
 
 import ctypes
 import gc
@@ -8,11 +8,13 @@ import socket
 from collections.abc import Callable
 
 import uvicorn
+from starlette.formparsers import MultiPartParser
 
 from veinray.errors import VeinrayError
 from veinray.gallery.api import Gallery
 from veinray.inputs.capture import Capture
 from veinray.io import files
+from veinray.limits import MAX_UPLOAD_BYTES
 from veinray.service.app import create_app
 from veinray.service.guard import Tokens
 from veinray.settings import Modality
@@ -22,8 +24,8 @@ _M_ARENA_MAX = -8  # of glibc's mallopt
 
 
 def serve(gallery: Gallery, tokens: Tokens, host: str, port: int, announce: Callable[[str], None]) -> None:
-    """Until SIGINT or SIGTERM, which let the requests in hand finish. `announce` is given the URL once it is warm."""
-    _keep_memory_flat()
+    """Until SIGINT or SIGTERM, which let running requests finish. `announce` gets the URL once searches are ready."""
+    _configure_process()
     gallery.identify(Capture(captures(Modality(gallery.info().modality), 0, 0, 1)[0]))
     try:
         listener = socket.create_server((host, port), family=socket.AF_INET6 if ":" in host else socket.AF_INET)
@@ -40,8 +42,9 @@ def serve(gallery: Gallery, tokens: Tokens, host: str, port: int, announce: Call
     server.run([listener])
 
 
-def _keep_memory_flat() -> None:
-    """glibc gives threads heaps of their own, and each would come to keep the freed arrays of a whole refit."""
+def _configure_process() -> None:
+    MultiPartParser.spool_max_size = MAX_UPLOAD_BYTES  # so that no upload is written to disk
+    # By default glibc gives each thread its own heap, and each heap would keep the memory that a refit freed.
     if platform.libc_ver()[0] == "glibc":
         ctypes.CDLL(None).mallopt(_M_ARENA_MAX, 1)
     gc.set_threshold(700)  # Python's default, which the command line raises for short runs
