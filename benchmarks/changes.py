@@ -137,14 +137,27 @@ def on_black(image, random):
 
 
 def on_clutter(image, random):
+    return _laid_on(_clutter(_FRAME, random), image, random)
+
+
+def small_in_clutter(image, random):
+    """A hand from a dark frame, anywhere in a cluttered frame twice as wide and as high."""
+    height, width = image.shape
+    frame = _clutter((2 * height, 2 * width), random, brightest=image.max())
+    top, left = random.integers(image.shape)
+    level = cv2.threshold(image, 0, 1, cv2.THRESH_OTSU)[0]
+    np.copyto(frame[top : top + height, left : left + width], image, where=image > 0.7 * level)
+    return frame
+
+
+def _clutter(shape, random, brightest=255):
     """Forty boxes of any grey."""
-    frame = np.full(_FRAME, random.integers(256), np.uint8)
+    frame = np.full(shape, random.uniform(0, brightest), np.uint8)
     for _ in range(40):
-        (top, left), (height, width) = random.integers(_FRAME), random.integers(10, 90, 2)
-        frame[max(top - height // 2, 0) : top + height // 2, max(left - width // 2, 0) : left + width // 2] = (
-            random.integers(256)
-        )
-    return _laid_on(frame, image, random)
+        middle, half = random.integers(shape), random.integers(shape[1] // 80, shape[1] // 9, 2)
+        (top, left), (bottom, right) = np.maximum(middle - half, 0), middle + half
+        frame[top:bottom, left:right] = random.uniform(0, brightest)
+    return frame
 
 
 def rolled_crop(image, random):

@@ -1,23 +1,19 @@
 """From a capture to its region."""
 
-from veinray.errors import ImageError
 from veinray.kernels.arrays import Grey
 from veinray.regions.cropped import cropped_region
 from veinray.regions.finger import find_finger, finger_region
 from veinray.regions.hand import find_hand, hand_region
 from veinray.regions.network import Kind, look_at
-from veinray.regions.recognition import require_kind
+from veinray.regions.recognition import require_a_picture, require_kind
 from veinray.regions.region import Region
 from veinray.regions.sampling import Sampler, Window
 from veinray.settings import Modality
 
-_MAX_ASPECT = 8
-
 
 def find_region(capture: Grey, modality: Modality, cropped: bool, side: int) -> Region:
     """The part of a capture that is compared, `side` pixels square, or an ImageError that says why there is none."""
-    if max(capture.shape) > _MAX_ASPECT * min(capture.shape):
-        raise ImageError(f"a strip more than {_MAX_ASPECT} times as long as it is wide", "not_veins")
+    require_a_picture(capture)
     sampler = Sampler(capture)
     first = look_at(sampler, Window.round_all(capture.shape))
     if cropped:

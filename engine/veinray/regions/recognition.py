@@ -1,12 +1,29 @@
 """Whether a capture shows what the gallery holds, and the likely cause if it does not."""
 
+import cv2
 import numpy as np
 
 from veinray.errors import ImageError
-from veinray.kernels.arrays import Array
+from veinray.kernels.arrays import Array, Grey
 from veinray.regions.network import Kind
 
+_MAX_ASPECT = 8
 _UNLIKELY = -4.5  # a log probability
+
+
+def require_a_picture(capture: Grey) -> None:
+    """Refuse what plainly shows nothing. Noise is judged here too: enlarged to a region, it would look like veins."""
+    if max(capture.shape) > _MAX_ASPECT * min(capture.shape):
+        raise ImageError(f"a strip more than {_MAX_ASPECT} times as long as it is wide", "not_veins")
+    darkest, brightest = int(capture.min()), int(capture.max())
+    if darkest >= 250:
+        raise ImageError("overexposed: the whole image is white", "overexposed")
+    if brightest - darkest < 4:
+        raise ImageError("blank: the whole image is one grey", "blank")
+    rows = capture[:: max(1, len(capture) // 64)]
+    step = cv2.norm(rows[:, 1:], rows[:, :-1]) / (2 * rows.size) ** 0.5
+    if step > 0.9 * cv2.meanStdDev(rows)[1].item():
+        raise ImageError("noisy: neighbouring pixels have nothing in common", "noisy")
 
 
 def require_kind(wanted: Kind, kinds: Array) -> None:
