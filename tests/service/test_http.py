@@ -16,7 +16,7 @@ from benchmarks.serving import ADMIN_TOKEN, TOKEN, serving
 from tests.support import encoded, hands, image, name, wait_until
 from veinray import Capture, Gallery
 from veinray.limits import MAX_UPLOAD_BYTES
-from veinray.service.guard import MOST_IN_HAND
+from veinray.service.guard import MAX_ACTIVE
 
 
 def upload(subject, sample=2):
@@ -175,20 +175,20 @@ def begin_request(service, token):
 
 def test_stalled_uploads_keep_nobody_out(service):
     with service.client() as client, ExitStack() as held:
-        for _ in range(MOST_IN_HAND + 6):
+        for _ in range(MAX_ACTIVE + 6):
             held.enter_context(begin_request(service, TOKEN)[0])
         assert client.post("/v1/identify", files=upload(1)).json()["subject"] == name(1)
 
 
 def test_it_is_ready_only_while_the_gallery_is_there(service, served):
-    with service.client("") as client:
-        del client.headers["Authorization"]
+    with service.client("wrong") as client, service.client(ADMIN_TOKEN) as admin:
         served.rename(away := served.with_name("away"))
         try:
             gone = [client.get(path) for path in ("/healthz", "/readyz")]
+            gone.append(admin.post("/v1/enroll", files=upload(1), data={"subject": "a"}))
         finally:
             away.rename(served)
-        assert [response.status_code for response in gone] == [200, 503] and str(served) not in gone[1].text
+        assert [response.status_code for response in gone] == [200, 503, 503] and str(served) not in gone[1].text
         assert client.get("/readyz").status_code == 200
 
 

@@ -12,7 +12,7 @@ from starlette.responses import Response
 
 from tests.support import encoded
 from veinray.service import guard, uploads
-from veinray.service.guard import MOST_IN_HAND, Guard, Tokens
+from veinray.service.guard import MAX_ACTIVE, Guard, Tokens
 
 
 def client_of(app):
@@ -47,8 +47,8 @@ def test_overload_is_turned_away_and_passes():
             await Response()(scope, receive, send)
 
         client = client_of(app)
-        held = asyncio.gather(*(client.post("/v1/identify") for _ in range(MOST_IN_HAND)))
-        for _ in range(MOST_IN_HAND):
+        held = asyncio.gather(*(client.post("/v1/identify") for _ in range(MAX_ACTIVE)))
+        for _ in range(MAX_ACTIVE):
             await entered.acquire()
         refusal, change = await client.post("/v1/verify"), await client.post("/v1/enroll")
         assert (refusal.status_code, refusal.headers["retry-after"], change.status_code) == (429, "1", 200)

@@ -106,6 +106,7 @@ class Gallery:
         """Add several lists of captures to an existing gallery in one run, and report on each list separately."""
         from veinray.gallery.enrolment import Request, enroll_each
 
+        self._store.snapshot()
         captures = Captures([c for own in enrolments for c in own], True, spell=self._spellings.speller())
         request = Request(restore_erased=restore_erased, reject_duplicates=reject_duplicates)
         return enroll_each(self._context, captures, request, [len(own) for own in enrolments])

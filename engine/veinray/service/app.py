@@ -29,7 +29,7 @@ from veinray.pictures import drawing
 from veinray.results import Enrolment, Identification, Info, Verification
 from veinray.service.batcher import Batcher
 from veinray.service.fields import check_fields
-from veinray.service.guard import MOST_IN_HAND, Guard, Tokens
+from veinray.service.guard import MAX_ACTIVE, Guard, Tokens
 from veinray.service.metrics import Metrics
 from veinray.service.uploads import PixelBudget
 
@@ -80,7 +80,7 @@ def create_app(gallery: Gallery, tokens: Tokens) -> FastAPI:
     # One thread makes all changes, so enrolments that arrive during a commit share the next one.
     search_threads, change_thread = ThreadPoolExecutor(_SEARCH_THREADS), ThreadPoolExecutor(1)
     searches = Batcher(identify_each, search_threads, most=8 * cores())
-    enrolments = Batcher(gallery.enroll_each, change_thread, most=MOST_IN_HAND)
+    enrolments = Batcher(gallery.enroll_each, change_thread, most=MAX_ACTIVE)
     # Apart, so that an enrolment that waits for another writer holds up no search.
     search_pixels, enrolment_pixels = PixelBudget(), PixelBudget()
 

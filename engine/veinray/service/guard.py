@@ -16,10 +16,10 @@ from veinray.limits import MAX_UPLOAD_BYTES
 
 OPEN_PATHS = frozenset({"/", "/review.js", "/review.css", "/healthz", "/readyz", "/openapi.json"})
 ADMIN_PATHS = frozenset({"/v1/enroll", "/v1/erase"})
-# Whole requests that are being answered: about two seconds of searches for a small machine. Changes have the same
-# allowance, counted apart, since they can wait long for other writers.
-MOST_IN_HAND = 64
-_MOST_ARRIVING_BYTES = MOST_IN_HAND * MAX_UPLOAD_BYTES  # of all the bodies that are not yet whole
+# Requests that have arrived whole and are being answered: about two seconds of searches for a small machine. Changes
+# have the same allowance, counted apart, since they can wait long for other writers.
+MAX_ACTIVE = 64
+_MAX_ARRIVING_BYTES = MAX_ACTIVE * MAX_UPLOAD_BYTES  # of all the bodies that are not yet whole
 STALL_SECONDS = 20.0  # an upload is dropped after this much silence, or when it is this far behind the slowest rate
 _SLOWEST_RATE = 8000  # bytes a second: a poor mobile connection
 _TOO_LARGE = f"the request is larger than the limit of {MAX_UPLOAD_BYTES >> 20} MiB"
@@ -46,7 +46,7 @@ class Guard:
 
     def __init__(self, app: ASGIApp, tokens: Tokens) -> None:
         self._app, self._tokens = app, tokens
-        self._in_hand = {"searches": 0, "changes": 0}
+        self._active = {"searches": 0, "changes": 0}
         self._arriving_bytes = 0
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
@@ -66,7 +66,7 @@ class Guard:
         try:
             self._check_headers(Headers(scope=scope), needs_admin=kind == "changes")
             messages = await self._receive_body(receive)
-            if counted and self._in_hand[kind] >= MOST_IN_HAND:
+            if counted and self._active[kind] >= MAX_ACTIVE:
                 raise _busy()
         except HTTPException as refusal:
             response = JSONResponse({"detail": refusal.detail}, refusal.status_code, refusal.headers)
@@ -78,11 +78,11 @@ class Guard:
 
         if messages[-1]["type"] == "http.disconnect":
             return
-        self._in_hand[kind] += counted
+        self._active[kind] += counted
         try:
             await self._app(scope, replay, send_with_headers)
         finally:
-            self._in_hand[kind] -= counted
+            self._active[kind] -= counted
 
     def _check_headers(self, headers: Headers, needs_admin: bool) -> None:
         scheme, _, given = headers.get("authorization", "").partition(" ")
@@ -112,7 +112,7 @@ class Guard:
                 self._arriving_bytes += size
                 if received > MAX_UPLOAD_BYTES:
                     raise HTTPException(413, _TOO_LARGE)
-                if self._arriving_bytes > _MOST_ARRIVING_BYTES:
+                if self._arriving_bytes > _MAX_ARRIVING_BYTES:
                     raise _busy()
         except TimeoutError as error:
             raise HTTPException(408, "the upload stalled, and was dropped", {"Connection": "close"}) from error
