@@ -3,6 +3,9 @@
 import cv2
 import numpy as np
 
+from veinray.extractor1.finger import finger_region
+from veinray.regions.finger import WIDTH_SHARE
+
 _FRAME = (260, 400)  # for a finger's crop to be laid on
 
 
@@ -168,16 +171,13 @@ def rolled_crop(image, random):
 
 
 def rolled_finger(image, random):
-    """A raw finger that lies across a dark frame, rolled by 20 degrees either way inside its outline."""
-    lit = cv2.GaussianBlur(image, (0, 0), 3) > 0.4 * np.median(image[len(image) // 2])
-    lit = cv2.morphologyEx(lit.astype(np.uint8), cv2.MORPH_OPEN, np.ones((len(image) // 4, 1), np.uint8))
-    columns = np.arange(image.shape[1])
-    seen = lit.any(0)
-    top, bottom = (
-        np.polyval(np.polyfit(columns[seen], edge[seen], 4), columns)
-        for edge in (lit.argmax(0), len(lit) - 1 - lit[::-1].argmax(0))
-    )
-    return _rolled(image, random, (top + bottom) / 2, (bottom - top) / 2)
+    """A raw finger that lies across a dark frame, rolled by 20 degrees either way inside its outline.
+
+    The outline is the first release's, so that the test does not depend on the finder that it tests.
+    """
+    sides = (finger_region(image, 64).outline * image.shape[::-1]).reshape(4, -1, 2)
+    top, bottom = (np.interp(np.arange(image.shape[1]), *edge.T) for edge in (sides[0], sides[2, ::-1]))
+    return _rolled(image, random, (top + bottom) / 2, (bottom - top) / 2 / WIDTH_SHARE)
 
 
 def _rolled(image, random, middle, radius):

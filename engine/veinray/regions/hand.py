@@ -12,57 +12,93 @@ from veinray.regions.sampling import Sampler, Window
 from veinray.regions.skin import skin_region
 from veinray.settings import Modality
 
-# In widths of the hand: the region's side, and how far its centre is behind the pose's.
-_EXTENT = {Modality.DORSAL: (0.96, 0.05), Modality.PALM: (0.92, 0.05)}
+# The region's side, in widths of the hand. Larger ones hold more of the outline, which all hands share, and matched worse.
+_EXTENT = {Modality.DORSAL: 0.96, Modality.PALM: 0.92}
+_BEHIND = 0.05  # widths from the pose's centre to the region's, which keeps the knuckles just outside it
 _SETTLED = 0.1  # in widths: a look that moves the pose less than this was taken from near enough
 _MOST_LOOKS = 5
+_SURE = 0.3  # of doubt; nearly all real captures are below it
+_PART = (
+    0.6  # of the capture's longer side: the size of the overlapping parts that are searched if the whole is in doubt
+)
 _CORNERS = np.array([-1 - 1j, 1 - 1j, 1 + 1j, -1 + 1j]) / 2
 
 
 @dataclass(frozen=True)
-class Hand:
+class _Look:
+    """One pass of the network, and the pose that it gave, in the capture's pixels."""
+
+    window: Window
+    sighting: Sighting
     centre: complex
     forward: complex  # toward the fingers, as long as the hand is wide
-    window: Window  # in which it was seen
-    sighting: Sighting
 
-    def square(self, widths: float, behind: float = 0) -> Window:
-        """A window with the fingers at its top."""
-        return Window(self.centre - behind * self.forward, 1j * widths * self.forward)
+    @classmethod
+    def of(cls, window: Window, sighting: Sighting) -> "_Look":
+        width = np.clip(sighting.width / VIEW, 0.1, 1)  # what is not a hand may give any width
+        forward = complex(window.right * width * np.exp(1j * np.angle(sighting.heading)))
+        return cls(window, sighting, window.centre + window.right * sighting.centre / VIEW, forward)
 
-
-def find_hand(capture: Sampler, first: Sighting) -> list[Hand]:
-    """Look closely at the hand that was `first` seen in the whole capture. Gives the last two looks, one mirrored."""
-    looks = [_hand(Window.round_all(capture.shape), first)]
-    steady = 0
-    while steady < 2 and len(looks) <= _MOST_LOOKS:
-        window = looks[-1].square(CLOSE_VIEW_WIDTHS)
-        looks.append(_hand(window, look_at(capture, window, mirrored=len(looks) % 2 == 0)))
-        steady = steady + 1 if _distance(*looks[-2:]) < _SETTLED else 0
-    return looks[-2:]
+    def distance(self, other: "_Look") -> float:
+        """About how far apart the two put the region's edge, in widths."""
+        return (abs(self.centre - other.centre) + abs(self.forward - other.forward) / 2) / abs(self.forward)
 
 
-def hand_region(capture: Sampler, looks: list[Hand], modality: Modality, side: int) -> Region:
-    squares = [hand.square(*_EXTENT[modality]) for hand in looks]
-    window = Window(np.mean([each.centre for each in squares]), np.mean([each.right for each in squares]))
-    skin = np.mean([_mask_in(window, hand, side) for hand in looks], 0) > 0.5
-    pixels = capture.picture(window, side, cv2.INTER_CUBIC)
-    return skin_region(pixels, skin & (capture.inside(window, side) > 0), capture.shares(window.place(_CORNERS)))
+@dataclass(frozen=True)
+class Hand:
+    looks: tuple[_Look, _Look]  # both close and upright, and one of them mirrored
+
+    @property
+    def kinds(self) -> Array:
+        return (self.looks[0].sighting.kinds + self.looks[1].sighting.kinds) / 2
+
+    @property
+    def doubt(self) -> float:
+        """Near 0 if both looks saw a hand, their votes agreed on its direction, and they gave the same pose."""
+        spread = sum(max(1 - abs(look.sighting.heading), 0) for look in self.looks)
+        return float(-self.kinds[Kind.HAND] + 2 * spread + 4 * self.looks[1].distance(self.looks[0]))
 
 
-def _hand(window: Window, sighting: Sighting) -> Hand:
-    width = np.clip(sighting.width, VIEW / 12, VIEW)  # what is not a hand may give any width
-    forward = window.right * width / VIEW * np.exp(1j * np.angle(sighting.heading))
-    return Hand(window.centre + window.right * sighting.centre / VIEW, complex(forward), window, sighting)
+def find_hand(capture: Sampler, first: Sighting) -> Hand:
+    """The likeliest hand, given what was `first` seen in the whole capture."""
+    whole = Window.round_all(capture.shape)
+    hand = _look_closely(capture, _Look.of(whole, first))
+    if hand.doubt < _SURE:
+        return hand
+    starts = [_Look.of(part, look_at(capture, part)) for part in _parts(whole, capture.shape)]
+    starts.sort(key=lambda look: -look.sighting.kinds[Kind.HAND])
+    return min(hand, *(_look_closely(capture, start) for start in starts[:2]), key=lambda each: each.doubt)
 
 
-def _distance(before: Hand, after: Hand) -> float:
-    """About how far the region's edge moves, in widths."""
-    return (abs(after.centre - before.centre) + abs(after.forward - before.forward) / 2) / abs(after.forward)
+def hand_region(capture: Sampler, hand: Hand, modality: Modality, side: int) -> Region:
+    a, b = hand.looks
+    centre, forward = (a.centre + b.centre) / 2, (a.forward + b.forward) / 2
+    window = Window(centre - _BEHIND * forward, 1j * _EXTENT[modality] * forward)
+    skin = (_mask_in(window, a, side) + _mask_in(window, b, side) > 1) & (capture.inside(window, side) > 0)
+    return skin_region(capture.picture(window, side, cv2.INTER_CUBIC), skin, capture.shares(window.place(_CORNERS)))
 
 
-def _mask_in(window: Window, hand: Hand, side: int) -> Array:
-    scale = MASK / hand.window.right
-    within_mask = Window((window.centre - hand.window.centre) * scale + (1 + 1j) * (MASK - 1) / 2, window.right * scale)
+def _parts(whole: Window, shape: tuple[int, ...]) -> list[Window]:
+    """The middle and each corner, each seen from another side."""
+    side = _PART * abs(whole.right)
+    spare = np.maximum(np.array(shape) - side, 0)
+    places = [0, *(_CORNERS.real * spare[1] + 1j * _CORNERS.imag * spare[0])]
+    return [Window(whole.centre + place, side * 1j**turn) for turn, place in enumerate(places)]
+
+
+def _look_closely(capture: Sampler, start: _Look) -> Hand:
+    """Look at the hand upright, again and again, until its pose stays the same."""
+    looks = [start]
+    while len(looks) <= _MOST_LOOKS:
+        window = Window(looks[-1].centre, 1j * CLOSE_VIEW_WIDTHS * looks[-1].forward)
+        looks.append(_Look.of(window, look_at(capture, window, mirrored=len(looks) % 2 == 0)))
+        if len(looks) > 2 and max(looks[-1].distance(looks[-2]), looks[-2].distance(looks[-3])) < _SETTLED:
+            break
+    return Hand((looks[-2], looks[-1]))
+
+
+def _mask_in(window: Window, look: _Look, side: int) -> Array:
+    scale = MASK / look.window.right
+    in_mask = Window((window.centre - look.window.centre) * scale + (1 + 1j) * (MASK - 1) / 2, window.right * scale)
     flags = cv2.INTER_LINEAR | cv2.WARP_INVERSE_MAP
-    return cv2.warpAffine(hand.sighting.masks[Kind.HAND], within_mask.matrix(side), (side, side), flags=flags)
+    return cv2.warpAffine(look.sighting.masks[Kind.HAND], in_mask.matrix(side), (side, side), flags=flags)

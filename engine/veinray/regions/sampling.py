@@ -56,6 +56,11 @@ class Sampler:
         points = (points + (0.5 + 0.5j)) * (1 / shrunk) - (0.5 + 0.5j)
         return cv2.remap(image, as_pairs(points), None, cv2.INTER_LINEAR, borderMode=cv2.BORDER_REPLICATE)
 
+    def holds(self, points: Array) -> Array:
+        """Whether each point is in the frame."""
+        x, y = points.real + 0.5, points.imag + 0.5
+        return (x >= 0) & (x <= self.shape[1]) & (y >= 0) & (y <= self.shape[0])
+
     def shares(self, points: Array) -> Array:
         """(n, 2): x and y as shares of the capture's width and height."""
         return (as_pairs(points) + np.float32(0.5)) / np.array(self.shape[::-1], np.float32)
