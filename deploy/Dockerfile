@@ -1,5 +1,5 @@
 # From the repository's root: docker build -f deploy/Dockerfile -t veinray .
-# The torch and FAISS wheels bring their own CUDA libraries, so a GPU node needs only NVIDIA's driver.
+# The torch and FAISS wheels bring their own CUDA libraries, so a GPU node needs only NVIDIA's driver, 580 or later.
 FROM python:3.11-slim
 
 # KubeRay's health probes call wget.
@@ -23,4 +23,6 @@ USER 1000
 WORKDIR /home/veinray
 # Without this file, a Ray head asks cloud metadata services what it runs on.
 RUN echo '{}' > ray_bootstrap_config.yaml
+# Numba compiles for the builder's processor. On another model it compiles again, once for each container.
+RUN --mount=source=deploy/compile.py,target=/opt/compile.py python /opt/compile.py
 CMD ["veinray", "--help"]

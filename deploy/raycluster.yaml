@@ -1,11 +1,13 @@
-# A standing cluster. It needs the image from the Dockerfile, and a ReadWriteMany claim named veinray-data that
-# user 1000 can write. KubeRay keeps the token in a secret that has the cluster's name.
+# A standing cluster. It needs KubeRay 1.5.1 or later (for authOptions), the image from the Dockerfile, and a
+# ReadWriteMany claim named veinray-data that user 1000 can write. KubeRay keeps the token in a secret that has the
+# cluster's name.
 apiVersion: ray.io/v1
 kind: RayCluster
 metadata:
   name: veinray
 spec:
   rayVersion: "2.61.0"
+  enableInTreeAutoscaling: true  # adds workers, up to maxReplicas, when --workers asks for more cores than there are
   authOptions:
     mode: token
   headGroupSpec:

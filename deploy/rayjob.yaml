@@ -4,11 +4,13 @@ kind: RayJob
 metadata:
   name: veinray-enroll
 spec:
-  entrypoint: python /opt/jobs/enroll.py /data/gallery /data/images/enroll.csv --modality dorsal --device cuda
+  entrypoint: >-
+    python /opt/jobs/enroll.py /data/gallery /data/images/enroll.csv --modality dorsal --device cuda --workers 128
   shutdownAfterJobFinishes: true
   ttlSecondsAfterFinished: 600
   rayClusterSpec:
     rayVersion: "2.61.0"
+    enableInTreeAutoscaling: true  # adds workers, up to maxReplicas, for the cores that --workers asks for
     authOptions:
       mode: token
     headGroupSpec:

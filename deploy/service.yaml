@@ -23,7 +23,7 @@ spec:
           ports:
             - containerPort: 8000
           readinessProbe:
-            httpGet: {path: /healthz, port: 8000}
+            httpGet: {path: /readyz, port: 8000}
           resources:
             limits: {cpu: "4", memory: 16Gi}
           volumeMounts:
