@@ -60,13 +60,30 @@ class Cluster:
             output = process.communicate(timeout=300)[0]
         return process.returncode, output
 
+    def start_function(self, function, *arguments):
+        """A test file's function, in a process that may join the cluster. Its arguments become strings."""
+        call = f"from {function.__module__} import *; {function.__name__}(*{list(map(str, arguments))})"
+        return self.start(sys.executable, "-c", call)
+
+    def call(self, function, *arguments):
+        finish(self.start_function(function, *arguments))
+
+
+def finish(driver):
+    with driver:
+        try:
+            output = driver.communicate(timeout=300)[0]
+        finally:
+            driver.kill()
+    assert driver.returncode == 0, output
+
 
 @contextmanager
 def private_ray():
     home = Path(tempfile.mkdtemp(dir="/tmp", prefix="t"))
     paths = {
         "PATH": f"{Path(sys.executable).parent}:{os.environ['PATH']}",
-        "PYTHONPATH": str(ROOT),
+        "PYTHONPATH": f"{ROOT}:{os.environ.get('PYTHONPATH', '')}",
         "RAY_TMPDIR": str(home),
     }
     try:

@@ -1,16 +1,25 @@
 import json
 import os
 import re
-import sys
+import time
 from dataclasses import asdict
+from itertools import repeat, takewhile
+from pathlib import Path
 
+import psutil
 import pytest
 
 from benchmarks.serving import TOKEN, serving
-from tests.support import ROOT, VEINRAY, encoded, hands, image, name, wait_until, write_set
+from tests.cluster.conftest import finish
+from tests.cluster.pause import paused_worker, resume, with_pause
+from tests.support import ROOT, VEINRAY, answers, encoded, hands, image, name, wait_until
 from veinray import Capture, Gallery
+from veinray.cluster.compute import Compute
+from veinray.cluster.connection import connect
+from veinray.drafts import caches
 from veinray.errors import ClusterError
-from veinray.search.shard import Shard
+from veinray.settings import Settings
+from veinray.store.store import Store
 from veinray.templates.weights import locate_weights
 
 
@@ -20,16 +29,6 @@ def records(file):
 
 def local(path, probes):
     return [asdict(record) | {"gallery_version": 0} for record in Gallery(path, workers=0).identify(probes)]
-
-
-def in_driver(cluster, function, *arguments):
-    """Run one of this file's functions in a process that may join the cluster."""
-    status, output = cluster.run(
-        sys.executable,
-        "-c",
-        f"from tests.cluster.test_cluster import *; {function.__name__}(*{list(map(str, arguments))})",
-    )
-    assert status == 0, output
 
 
 def test_jobs_give_the_answers_of_one_process(cluster, original, dataset, tmp_path):
@@ -81,6 +80,7 @@ def shards_follow_changes(path):
     from veinray.cluster import shards
     from veinray.search import cascade
 
+    assert cascade.Cascade.lengths
     cascade.Cascade.lengths = lambda *_: (9, 4)  # so that each stage drops some, as in a large gallery
     probes = hands(range(20, 26), (1,)) + hands([3], (2,))
     with Gallery(path, address="auto", shards=2, workers=0) as sharded:
@@ -96,21 +96,28 @@ def shards_follow_changes(path):
             os.unlink(cache)
         sharded.close()
         assert sharded.identify(probes, exhaustive=True) == Gallery(path).identify(probes, exhaustive=True)
+        for cache in os.scandir(f"{path}/cache"):
+            os.unlink(cache)
+        sharded.close()
+        caches._READER_PATIENCE = 0
+        with Store(path).leases.hold("exclusive"):  # so each shard must build caches of its own
+            found = sharded.identify(probes)
+        assert not os.listdir(f"{path}/cache") and found == Gallery(path).identify(probes)
         with pytest.raises(ClusterError, match="part of a gallery gives no answer"):
             shards._TRIES = 2
-            sharded._searcher.run(lambda view: view.cascade.shards.each(Shard.ridges, Poison()), None)
+            sharded._searcher.run(lambda view: view.cascade.shards.each(getattr, Poison()), None)
 
 
 def test_a_path_that_a_node_cannot_see_fails_at_the_start(cluster, path, dataset):
-    in_driver(cluster, unseen_path, path, dataset / f"{name(14)}-2.png")
+    cluster.call(unseen_path, path, dataset / f"{name(14)}-2.png")
 
 
 def test_an_image_that_kills_its_worker_is_isolated(cluster, path):
-    in_driver(cluster, poisoned_batch, path)
+    cluster.call(poisoned_batch, path)
 
 
 def test_shards_answer_as_one_and_follow_commits_and_erasures(cluster, path):
-    in_driver(cluster, shards_follow_changes, path)
+    cluster.call(shards_follow_changes, path)
 
 
 def test_doctor_looks_from_each_node(cluster, path):
@@ -118,27 +125,25 @@ def test_doctor_looks_from_each_node(cluster, path):
     assert status == 0 and output.count(f"): storage: {path}") == 2, output
 
 
-def test_killing_an_actor_and_then_a_node_changes_no_result(cluster, tmp_path):
-    enroll, probes = (
-        write_set(tmp_path / "e.csv", hands(range(40), (0, 1))),
-        write_set(tmp_path / "p.csv", hands(range(45), (2,)) * 3),
-    )
-    gallery, results = tmp_path / "g", tmp_path / "r.jsonl"
-    for command, victims in (
-        (["enroll", gallery, enroll, "--modality", "dorsal"], ["WorkerActor.run"]),
-        (["identify", gallery, probes, "--output", results, "--shards", 2], ["WorkerActor.run", "ShardActor"]),
-    ):
-        wait_until(lambda: not cluster.actors("WorkerActor"))
-        with cluster.start(*VEINRAY, *command, "--address", "auto") as driver:
-            for title in victims:
-                wait_until(lambda title=title: cluster.actors(title))[0].kill()
-            assert driver.poll() is None
-            cluster.tell("kill")
-            output = driver.communicate(timeout=300)[0]
-        assert driver.returncode == 0, output
-        cluster.tell("add")
-    Gallery(tmp_path / "calm").enroll(enroll, modality="dorsal")
-    assert records(results) == local(tmp_path / "calm", probes) and Gallery(gallery).check().whole
+def enrol_and_search_with_pauses(folder):
+    samples, probes = hands(range(12), (0, 1)), hands(range(15), (2,))
+    gallery, calm = Gallery(f"{folder}/g", address="auto", shards=2), Gallery(f"{folder}/calm", workers=0)
+    assert gallery.enroll(with_pause(samples, 12, f"{folder}/enrolling"), modality="dorsal").enrolled == 24
+    found = gallery.identify(with_pause(probes, 9, f"{folder}/searching"))
+    calm.enroll(samples, modality="dorsal")
+    assert answers(found) == answers(calm.identify(probes)) and gallery.check().whole
+
+
+def test_killing_a_worker_a_shard_and_a_node_changes_no_result(cluster, tmp_path):
+    wait_until(lambda: not cluster.actors("ShardActor"))
+    driver = cluster.start_function(enrol_and_search_with_pauses, tmp_path)
+    psutil.Process(paused_worker(tmp_path / "enrolling")).kill()
+    paused_worker(tmp_path / "searching")
+    cluster.actors("ShardActor")[0].kill()
+    cluster.tell("kill")
+    resume(tmp_path / "searching")
+    finish(driver)
+    cluster.tell("add")
 
 
 def test_the_service_searches_through_the_shards(cluster, path):
@@ -149,3 +154,30 @@ def test_the_service_searches_through_the_shards(cluster, path):
     ):
         assert client.post("/v1/identify", files={"image": encoded(image(4, 2))}).json()["subject"] == name(4)
         assert len(cluster.actors("ShardActor")) == 2
+
+
+def process_id(worker, batch, shared):
+    time.sleep(0.05)
+    return os.getpid()
+
+
+def pool_that_grows(file):
+    connect("auto")
+    from veinray.cluster.actors import actor_pool
+
+    seen, deadline = set(), time.monotonic() + 120
+    batches = takewhile(lambda _: len(seen) < 3 and time.monotonic() < deadline, repeat([0]))
+    with actor_pool(Compute(), Settings.of("dorsal"), None, []) as pool:
+        assert pool.size == 2
+        Path(file).touch()
+        for worker in pool.map(process_id, batches, None, None):
+            seen.add(worker)
+    assert len(seen) == pool.size == 3
+
+
+def test_a_node_that_joins_gets_work(cluster, tmp_path):
+    """It comes last, since the cluster keeps the node."""
+    driver = cluster.start_function(pool_that_grows, tmp_path / "started")
+    wait_until((tmp_path / "started").exists)
+    cluster.tell("add")
+    finish(driver)

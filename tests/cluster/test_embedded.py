@@ -1,14 +1,15 @@
+import os
 import re
 import subprocess
+import sys
 from pathlib import Path
 
 import psutil
 
-from tests.cluster.conftest import private_ray
-from tests.support import ROOT, VEINRAY, hands, loopback_only, program, wait_until, write_set
+from tests.cluster.pause import paused_worker
+from tests.support import ROOT, VEINRAY, hands, loopback_only, program, unshared, wait_until
 from veinray import Gallery
 from veinray.io.scratch import remove_leftovers
-from veinray.templates.weights import locate_weights
 
 
 def test_the_demos_ray_listens_on_loopback_only_and_tries_no_outside_address(tmp_path):
@@ -36,15 +37,37 @@ def test_the_demos_ray_listens_on_loopback_only_and_tries_no_outside_address(tmp
     } == set()
 
 
-def test_a_killed_driver_leaves_no_actor_and_the_same_command_finishes(tmp_path):
-    manifest, path = write_set(tmp_path / "m.csv", hands(range(60), (0, 1, 2))), tmp_path / "g"
-    command = ["enroll", str(path), str(manifest), "--modality", "dorsal", "--address", "local"]
-    with subprocess.Popen([*VEINRAY, *command]) as driver:
-        wait_until(lambda: list(path.glob("_delta_log/*.json")))
+DRIVER = """
+import os, sys
+import ray  # as a program may have, before veinray can set any variable
+from tests.cluster.pause import with_pause
+from tests.support import hands
+from veinray import Gallery
+from veinray.cluster.connection import connect
+from veinray.gallery import enrolment
+before = dict(os.environ)
+connect("local")
+assert dict(os.environ) == before, dict(os.environ).items() ^ before.items()
+enrolment._COMMIT_EVERY = 0
+captures = with_pause(hands(range(12), (0, 1)), 23, sys.argv[2])
+Gallery(sys.argv[1], address="local", workers=1).enroll(captures, modality="dorsal")
+"""
+
+
+def test_ray_is_private_from_python_too_and_a_killed_driver_leaves_nothing_and_loses_nothing(tmp_path):
+    path, environment = tmp_path / "g", os.environ | {"PYTHONPATH": f"{ROOT}:{os.environ.get('PYTHONPATH', '')}"}
+    # A second address, which leads nowhere, is there for Ray to choose.
+    lan = unshared("--net", "ip link set lo up && ip address add 10.0.0.1/24 dev lo && ip route add default dev lo")
+    with subprocess.Popen([*lan, sys.executable, "-c", DRIVER, path, tmp_path / "pause"], env=environment) as driver:
+        wait_until(lambda: driver.poll() or list(path.glob("_delta_log/*.json")))
+        assert driver.poll() is None and paused_worker(tmp_path / "pause")
         family = psutil.Process(driver.pid).children(recursive=True)
         agents = [child for child in family if "Agent" in " ".join(child.cmdline())]  # Ray ends them a minute later
         assert any("ray::WorkerActor" in " ".join(child.cmdline()) for child in family)
+        tables = "".join(Path(f"/proc/{driver.pid}/net/{table}").read_text() for table in ("tcp", "tcp6"))
         driver.kill()
+    listening = re.findall(r": (\w+):\w+ \w+:0000 0A", tables)
+    assert len(listening) > 3 and all(address.endswith("0100007F") for address in listening), listening  # 127.0.0.1
 
     def alive(processes):
         return [process for process in processes if process.is_running() and process.status() != psutil.STATUS_ZOMBIE]
@@ -55,37 +78,5 @@ def test_a_killed_driver_leaves_no_actor_and_the_same_command_finishes(tmp_path)
     remove_leftovers()
     assert not list(Path("/tmp").glob(f"vnry-{driver.pid}-*"))
     committed = Gallery(path).info().templates
-    report = Gallery(path).enroll(manifest)
-    assert 0 < committed < 180 and (report.already_there, report.enrolled) == (committed, 180 - committed)
-
-
-RECIPE = """
-set -e
-trap 'kill $(jobs -p); wait' EXIT
-small="--num-cpus 1 --object-store-memory 400000000"
-ports="--dashboard-agent-listen-port 0 --min-worker-port 20000 --max-worker-port 20100"
-deploy/node.sh head 127.0.0.2 $small &
-until ray health-check --address 127.0.0.2:6379 2>/dev/null; do sleep 1; done
-deploy/node.sh worker 127.0.0.3 127.0.0.2 $small $ports &
-until [ "$(ray status --address 127.0.0.2:6379 2>/dev/null | grep -c ' node_')" = 2 ]; do sleep 1; done
-RAY_AUTH_TOKEN_PATH=$3 ray health-check --address 127.0.0.2:6379 2>/dev/null && exit 9
-ray job submit --address http://127.0.0.1:8265 -- veinray enroll "$1" "$2" --modality dorsal --address auto
-"""
-
-
-def test_the_recipe_for_plain_machines(dataset, tmp_path):
-    for file in ("token", "wrong"):
-        (tmp_path / file).write_text(file * 8)
-    with private_ray() as environment:  # the namespace keeps it on loopback, so the recipe runs as it would anywhere
-        environment = {key: value for key, value in environment.items() if not key.startswith("RAY_")}
-        environment |= {"RAY_AUTH_TOKEN_PATH": str(tmp_path / "token"), "RAY_AUTH_MODE": "token"}
-        environment |= {"VEINRAY_RAY_DIR": environment["HOME"] + "/r", "VEINRAY_WEIGHTS": locate_weights()}
-        arguments = [tmp_path / "g", dataset / "enroll.csv", tmp_path / "wrong"]
-        subprocess.run(
-            [*loopback_only(), "bash", "-c", RECIPE, "bash", *arguments],
-            env=environment,
-            cwd=ROOT,
-            check=True,
-            timeout=240,
-        )
-    assert Gallery(tmp_path / "g").info().templates == 24
+    report = Gallery(path).enroll(hands(range(12), (0, 1)))
+    assert 0 < committed < 24 and (report.already_there, report.enrolled) == (committed, 24 - committed)

@@ -1,5 +1,6 @@
 """Workers as Ray actors: one to each core, feeding one network actor on each GPU if there are any."""
 
+import time
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from functools import cached_property
@@ -7,12 +8,11 @@ from itertools import chain, count
 from typing import Any
 
 import ray
-from ray.exceptions import OutOfMemoryError, RayActorError, RayTaskError
 
 from veinray.cluster.compute import LOCAL, Compute
 from veinray.cluster.connection import restore_home
-from veinray.cluster.crew import PATIENCE, Crew
-from veinray.cluster.nodes import assigned_device, placement, require_visible
+from veinray.cluster.group import PATIENCE, ActorGroup, ActorLostError
+from veinray.cluster.nodes import assigned_device, require_visible
 from veinray.errors import ClusterError
 from veinray.kernels.arrays import Array, Grey
 from veinray.kernels.threads import ordered_map
@@ -21,12 +21,13 @@ from veinray.templates.network import Network, load_network
 from veinray.templates.weights import Weights
 from veinray.workers.worker import Item, Result, Worker
 
-_TRIES = 2  # of a batch before it is split, and of one item before it is blamed
+_BATCH_TRIES, _ITEM_TRIES = 2, 3  # before a batch is split, and before one item is blamed
 _MAX_LOST_IN_A_ROW = 4  # more than that is the cluster's fault, not the items'
+_RESIZE_EVERY = 2  # seconds between looks for nodes that have joined
 
 
 class NetworkActor:
-    """VGG-16 on the GPU that Ray pinned it to."""
+    """The network, on the GPU that Ray pinned it to."""
 
     def __init__(self, weights: Weights) -> None:
         self._weights = weights
@@ -35,10 +36,7 @@ class NetworkActor:
     def _network(self) -> Network:
         return load_network(self._weights, assigned_device())
 
-    def placement(self) -> tuple[str, list[str]]:
-        return placement()
-
-    def load(self) -> None:
+    def ready(self) -> None:
         _ = self._network
 
     def forward(self, images: Grey) -> Array:
@@ -64,38 +62,20 @@ _NETWORK = ray.remote(num_cpus=0)(NetworkActor)
 _WORKER = ray.remote(num_cpus=1)(WorkerActor)
 
 
-def start_network_actors(compute: Compute, weights: Any) -> list[Any]:
-    """One for each GPU, or for each stated fraction of one. Those whose GPU is in use wait for it."""
-    if compute.device == "cpu":
-        return []
-    gpus = int(ray.cluster_resources().get("GPU", 0))
-    if not gpus and compute.device != "auto":
-        raise ClusterError(f"{compute.device} was asked for, but the cluster has no GPU")
-    actors = gpus * int(1 / compute.gpu_fraction + 1e-6)
-    return [_start_network_actor(compute, weights) for _ in range(actors)]
-
-
-def _start_network_actor(compute: Compute, weights: Any) -> Any:
-    return _NETWORK.options(num_gpus=compute.gpu_fraction).remote(weights)
-
-
 class ActorPool:
     def __init__(self, compute: Compute, settings: Settings, weights: Weights | None) -> None:
         stored = ray.put(weights)  # each node fetches them once, from here and not from the internet
-        self.size = compute.workers or max(1, int(ray.cluster_resources().get("CPU", 1)))
-        self._workers = Crew(lambda: _WORKER.remote(settings, stored), lambda actor: actor.ready.remote())
-        networks = start_network_actors(compute, stored) if weights else []
-        self._seats = 2 * -(-self.size // len(networks)) if networks else 0  # shards may hold half the GPUs
-        self._gpus = Crew(
-            lambda: _start_network_actor(compute, stored),
-            lambda actor: actor.load.remote(),
-            self._seats,
+        self._compute, self._may_use_gpus = compute, bool(weights) and compute.device != "cpu"
+        if self._may_use_gpus and compute.device != "auto" and not ray.cluster_resources().get("GPU"):
+            raise ClusterError(f"{compute.device} was asked for, but the cluster has no GPU")
+        self._workers = ActorGroup("a worker with 1 CPU", lambda: _WORKER.remote(settings, stored), calls_each=1)
+        self._networks = ActorGroup(
+            f"a worker with {compute.gpu_fraction:g} GPU",
+            lambda: _NETWORK.options(num_gpus=compute.gpu_fraction).remote(stored),
         )
-        for actor in networks:
-            self._gpus.hire(actor)
-        for _ in range(self.size):
-            self._workers.hire()
+        self.size = self._network_count = 0
         self._lost = count(1)
+        self._grow()
 
     def map(
         self,
@@ -104,47 +84,54 @@ class ActorPool:
         shared: Any,
         lost: Callable[[Item, str], Result],
     ) -> Iterator[Result]:
-        stored = ray.put(shared)
+        stored, rest = ray.put(shared), iter(batches)
 
         def run(batch: list[Item]) -> list[Result]:
-            for _ in range(_TRIES + (len(batch) == 1)):
-                with suppress(_WorkerDiedError):
-                    return [self._run(task, batch, stored)]
+            with suppress(ActorLostError):
+                result = self._run(task, batch, stored)
+                self._lost = count(1)
+                return [result]
             if len(batch) > 1:
                 return run(batch[: len(batch) // 2]) + run(batch[len(batch) // 2 :])
             if next(self._lost) > _MAX_LOST_IN_A_ROW:
                 raise ClusterError("workers die whatever they are given; see the Ray logs on the nodes")
             return [lost(batch[0], "it killed the worker that read it, each time")]
 
-        return chain.from_iterable(ordered_map(run, batches, self.size, self.close))
-
-    def _run(self, task: Callable[..., Any], batch: list[Any], shared: Any) -> Any:
-        gpu = self._gpus.take() if self._seats else None
-        worker = self._workers.take()
-        try:
-            result = ray.get(worker.run.remote(task, batch, shared, gpu))
-        except RayTaskError as error:
-            if not isinstance(error.cause, RayActorError):
-                raise error.cause from error
-            self._gpus.replace(gpu)
-            raise _WorkerDiedError from error
-        except (RayActorError, OutOfMemoryError) as error:
-            self._workers.replace(worker)
-            raise _WorkerDiedError from error
-        finally:
-            self._workers.give_back(worker)
-            if gpu is not None:
-                self._gpus.give_back(gpu)
-        self._lost = count(1)
-        return result
+        for first in rest:  # one turn for each size that the pool has
+            for results in ordered_map(run, chain([first], self._until_grown(rest)), self.size, self.close):
+                yield from results
 
     def close(self) -> None:
         self._workers.close()
-        self._gpus.close()
+        self._networks.close()
 
+    def _run(self, task: Callable[..., Any], batch: list[Any], shared: Any) -> Any:
+        """A worker passes on the death of the network actor that it called, which that actor's group then sees."""
+        tries = _BATCH_TRIES if len(batch) > 1 else _ITEM_TRIES
 
-class _WorkerDiedError(Exception):
-    pass
+        def on_worker(network: Any) -> Any:
+            return self._workers.call(lambda worker: ray.get(worker.run.remote(task, batch, shared, network)), tries)
+
+        return self._networks.call(on_worker, tries) if self._network_count else on_worker(None)
+
+    def _grow(self) -> None:
+        """Ask for an actor for each core and GPU. Those that others hold start when they are free, if ever."""
+        resources = ray.cluster_resources()
+        workers = max(self.size, self._compute.workers or int(resources.get("CPU", 1)), 1)
+        gpus = int(resources.get("GPU", 0)) if self._may_use_gpus else 0
+        networks = max(self._network_count, gpus * int(1 / self._compute.gpu_fraction + 1e-6))
+        self._networks.add(networks - self._network_count)
+        self._workers.add(workers - self.size)
+        self.size, self._network_count, self._grown_at = workers, networks, time.monotonic()
+
+    def _until_grown(self, batches: Iterator[list[Item]]) -> Iterator[list[Item]]:
+        size = self.size
+        for batch in batches:
+            yield batch
+            if time.monotonic() - self._grown_at > _RESIZE_EVERY:
+                self._grow()
+            if self.size > size:
+                return
 
 
 @contextmanager

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 from veinray.errors import UsageError
 
-RAY_REPAID_AT = 1000  # images: Ray takes several seconds to start, and threads are as quick on a short job
+RAY_FROM = 1000  # images: Ray takes several seconds to start, and threads are as quick on a short job
 LOCAL = "local"
 
 
@@ -21,10 +21,20 @@ class Compute:
             raise UsageError("workers cannot be negative, and there must be at least one shard")
         if not 0 < self.gpu_fraction <= 1:
             raise UsageError("the GPU fraction must be above 0 and at most 1")
+        if self._one_device and (self.address is not None or self.shards is not None):
+            raise UsageError(
+                f"{self.device} is a device of this machine, and Ray chooses its own: use cuda with an address or "
+                "shards, and limit a node's GPUs with CUDA_VISIBLE_DEVICES"
+            )
+
+    @property
+    def _one_device(self) -> bool:
+        """Such as cuda:1. Work on it stays in this process."""
+        return self.device not in ("auto", "cpu", "cuda")
 
     @property
     def local_device(self) -> str:
-        """For work in this process, which is too small to repay CUDA's start unless it is asked for."""
+        """For work in this process, which is too small to be worth starting CUDA unless it is asked for."""
         return "cpu" if self.device == "auto" else self.device
 
     @property
@@ -32,4 +42,4 @@ class Compute:
         return self.shards is not None or self.address not in (None, LOCAL)
 
     def uses_ray(self, images: int) -> bool:
-        return self.workers != 0 and (self.address is not None or images >= RAY_REPAID_AT)
+        return self.workers != 0 and not self._one_device and (self.address is not None or images >= RAY_FROM)

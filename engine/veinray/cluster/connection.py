@@ -7,32 +7,30 @@ import secrets
 import shutil
 import socket
 import sys
+import threading
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
+from typing import Any
 
 from veinray.cluster.compute import LOCAL
 from veinray.errors import ClusterError
 from veinray.io.scratch import remove_leftovers, scratch_folder
 from veinray.kernels.threads import cores
 
+_CONNECTING = threading.Lock()
+_TOKEN = secrets.token_hex(32)  # one for the process, since Ray keeps the first that it reads
+
 
 def connect(address: str | None) -> None:
-    """Do nothing if this process is connected already. Call it before importing Ray, which reads flags as it loads."""
-    if (loaded := sys.modules.get("ray")) and loaded.is_initialized():
-        return
-    os.environ.update(
-        RAY_USAGE_STATS_ENABLED="0",
-        RAY_ENABLE_AUTO_CONNECT="0",  # else any call after a shutdown starts a cluster with Ray's defaults
-        RAY_ENABLE_UV_RUN_RUNTIME_ENV="0",  # else `uv run` uploads the working folder, galleries and all
-    )
-    if address in (None, LOCAL):
-        _start_embedded()
-        return
-    import ray
-
-    try:
-        ray.init(address, logging_level=logging.ERROR, log_to_driver=False)
-    except (ConnectionError, ValueError, RuntimeError, ray.exceptions.RayError) as error:
-        raise ClusterError(f"cannot join the Ray cluster at {address}: {error}") from error
+    """Do nothing if this process is connected already. The environment is afterwards as it was."""
+    with _CONNECTING:
+        if (loaded := sys.modules.get("ray")) and loaded.is_initialized():
+            return
+        if address in (None, LOCAL):
+            _start_embedded()
+        else:
+            _join(address)
 
 
 def private_environment(home: Path) -> dict[str, str]:
@@ -41,10 +39,12 @@ def private_environment(home: Path) -> dict[str, str]:
     return {
         "HOME": str(home),
         "RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "0",  # despite its name, this binds Linux to loopback too
+        "RAY_ENABLE_AUTO_CONNECT": "0",
+        "RAY_ENABLE_UV_RUN_RUNTIME_ENV": "0",
         "RAY_USAGE_STATS_ENABLED": "0",
         "RAY_USAGE_STATS_REPORT_URL": f"http://127.0.0.1:{free_port()}/",
         "RAY_AUTH_MODE": "token",
-        "RAY_AUTH_TOKEN": os.environ.get("RAY_AUTH_TOKEN") or secrets.token_hex(32),
+        "RAY_AUTH_TOKEN": os.environ.get("RAY_AUTH_TOKEN") or _TOKEN,
     }
 
 
@@ -54,29 +54,23 @@ def free_port() -> int:
         return unused.getsockname()[1]
 
 
+def _join(address: str) -> None:
+    with _environment({"RAY_USAGE_STATS_ENABLED": "0"}):
+        ray = _import_ray()
+        try:
+            ray.init(address, logging_level=logging.ERROR, log_to_driver=False)
+        except (ConnectionError, ValueError, RuntimeError, ray.exceptions.RayError) as error:
+            raise ClusterError(f"cannot join the Ray cluster at {address}: {error}") from error
+
+
 def _start_embedded() -> None:
     remove_leftovers()
     # Ray makes its folders world-writable and spills objects there, so they go inside one that is private.
     home = scratch_folder(for_sockets=True)
-    user_home = str(Path.home())
-    os.environ.update(private_environment(home), VEINRAY_USER_HOME=user_home)
-    try:
-        _init(home)
-    finally:
-        os.environ["HOME"] = user_home  # Ray goes on reading the other variables
-
-
-def _init(home: Path) -> None:
-    from unittest.mock import DEFAULT, patch
-
-    import ray
-
-    ray._private.ray_constants.ENABLE_RAY_CLUSTER = False  # in case the program had imported Ray already
-    atexit.register(_stop, home)
-    # The autoscaler, the log relay and the dashboard's server have no work here, and no option leaves them out.
-    # They take half of Ray's start and stop. Should Ray rename these methods, it is only that much slower.
-    idle = dict.fromkeys(("start_monitor", "start_log_monitor", "start_api_server"), DEFAULT)
-    with patch.multiple(ray._private.node.Node, create=True, **idle):
+    with _environment(private_environment(home) | {"VEINRAY_USER_HOME": str(Path.home())}):
+        ray = _import_ray()
+        ray._private.ray_constants.ENABLE_RAY_CLUSTER = False  # loopback only
+        atexit.register(_stop, home)
         ray.init(
             LOCAL,
             num_cpus=cores(),
@@ -85,6 +79,33 @@ def _init(home: Path) -> None:
             log_to_driver=False,
             _temp_dir=str(home / "r"),
         )
+
+
+def _import_ray() -> Any:
+    """Ray reads its privacy switches from variables as it is imported, which the program may have done already.
+
+    So they are set where Ray keeps them. Nothing else in veinray touches Ray's private modules.
+    """
+    import ray
+
+    ray._private.auto_init_hook.enable_auto_connect = False  # else a call after a shutdown starts a default cluster
+    ray._private.ray_constants.RAY_ENABLE_UV_RUN_RUNTIME_ENV = False  # else `uv run` uploads the working folder
+    return ray
+
+
+@contextmanager
+def _environment(variables: dict[str, str]) -> Iterator[None]:
+    """For Ray's start, and the processes that it makes."""
+    before = {name: os.environ.get(name) for name in (*variables, "PYTHONBREAKPOINT")}  # Ray sets the last itself
+    os.environ.update(variables)
+    try:
+        yield
+    finally:
+        for name, value in before.items():
+            if value is None:
+                os.environ.pop(name, None)
+            else:
+                os.environ[name] = value
 
 
 def restore_home() -> None:

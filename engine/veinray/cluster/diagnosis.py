@@ -47,18 +47,32 @@ def _weights(path: files.PathLike | None) -> Finding:
 
 def _machine(urls: Sequence[str], gpus_claimed: float = 0) -> list[Finding]:
     import faiss
-    import torch
 
-    seen = {"torch": torch.cuda.device_count(), "FAISS": faiss.get_num_gpus()}
+    seen = {"torch": len(torch_gpus := _try_gpus()), "FAISS": faiss.get_num_gpus()}
     expected = max(gpus_claimed, *seen.values(), files.exists("/dev/nvidia0"))
-    fix = "install an NVIDIA driver for CUDA 13 and builds of torch and faiss-gpu that match it, or pass --device cpu"
+    fix = "install NVIDIA's driver 580 or later, or a build of torch that suits this one; or pass --device cpu"
     findings = [
         Finding(f"GPUs in {name}", str(count), fix if expected and not count else None) for name, count in seen.items()
     ]
+    findings += [Finding(device, f"torch cannot use it: {fault}", fix) for device, fault in torch_gpus.items() if fault]
     missing = files.unseen(urls)
     findings += [Finding("storage", url) for url in urls if url not in missing]
     fix = "mount the shared storage at this path on every node, or give each node the S3 credentials"
     return findings + [Finding("storage", f"{url}: {cause}", fix) for url, cause in missing.items()]
+
+
+def _try_gpus() -> dict[str, str | None]:
+    """What goes wrong, if anything, on each GPU. torch counts even those for which the driver is too old."""
+    import torch
+
+    faults: dict[str, str | None] = {}
+    for device in (f"cuda:{number}" for number in range(torch.cuda.device_count())):
+        try:
+            square = torch.ones(2, 2, device=device)
+            faults[device] = None if (square @ square).sum().item() == 8 else "a product came out wrong"
+        except (RuntimeError, AssertionError) as error:  # a build without CUDA raises the second
+            faults[device] = str(error).strip().splitlines()[0]
+    return faults
 
 
 def _node(urls: Sequence[str], versions: str) -> list[Finding]:

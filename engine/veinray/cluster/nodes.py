@@ -9,8 +9,9 @@ from ray.util.scheduling_strategies import NodeAffinitySchedulingStrategy
 from veinray.cluster.connection import restore_home
 from veinray.errors import ClusterError
 from veinray.io import files
+from veinray.io.waiting import Wait
 
-_PATIENCE = 120  # seconds
+_PATIENCE = 120  # seconds: longer than Ray takes to declare a silent node dead
 
 
 def working_nodes() -> list[dict[str, Any]]:
@@ -30,10 +31,13 @@ def on_each_node(function: Callable[..., Any], *arguments: Any) -> dict[str, Any
         ).remote(function, *arguments)
         for node in working_nodes()
     }
-    answers = {}
+    answers, wait = {}, Wait(_PATIENCE)
     for name, call in calls.items():
+        while not ray.wait([call], timeout=1)[0] and name in map(node_name, working_nodes()):
+            if wait.expired(f"an answer from {name}"):
+                raise ClusterError(f"{name} gave no answer in {_PATIENCE} seconds")
         try:
-            answers[name] = ray.get(call, timeout=_PATIENCE)
+            answers[name] = ray.get(call, timeout=1)
         except ray.exceptions.RayError as error:
             if name in map(node_name, working_nodes()):
                 raise ClusterError(f"{name} cannot run veinray; is this version installed there? {error}") from error
@@ -50,13 +54,8 @@ def require_visible(urls: Sequence[str]) -> None:
     """Fail unless every node sees those of the paths that this process sees."""
     urls = [url for url in urls if not files.unseen([url])]
     for name, missing in on_each_node(files.unseen, urls).items():
-        if missing:
+        if missing := missing.keys() - files.unseen(missing).keys():  # a commit may have deleted them meanwhile
             raise ClusterError(f"{name} cannot see {min(missing)}; every node needs the same shared storage, or S3")
-
-
-def placement() -> tuple[str, list[str]]:
-    """This actor's node and the GPUs that Ray gave it."""
-    return ray.get_runtime_context().get_node_id(), [str(gpu) for gpu in ray.get_gpu_ids()]
 
 
 def assigned_device() -> str:

@@ -2,19 +2,21 @@
 
 import math
 import threading
+from collections.abc import Callable
 from contextlib import suppress
+from functools import partial
 from typing import Any
 
 import ray
-from ray.exceptions import GetTimeoutError, OutOfMemoryError, RayActorError, RayError, RayTaskError
 from ray.util.scheduling_strategies import NodeAffinitySchedulingStrategy
 
 from veinray.cluster.compute import Compute
 from veinray.cluster.connection import restore_home
-from veinray.cluster.crew import PATIENCE
+from veinray.cluster.group import ActorGroup, ActorLostError, GroupClosedError
 from veinray.cluster.nodes import assigned_device, require_visible, working_nodes
 from veinray.errors import CacheError, ClusterError
 from veinray.index.encoder import entry_type
+from veinray.kernels.threads import ordered_map
 from veinray.search.opening import ShardOpener, ShardPlan
 from veinray.search.shards import Answer, Arguments, Method
 from veinray.store.folder import Folder
@@ -52,72 +54,86 @@ def shard_count(snapshot: Snapshot, cpus: float, node_memory: float) -> int:
     return max(1, math.ceil(size / (_MEMORY_SHARE * node_memory)), min(int(cpus), snapshot.rows // _WORTH_A_SHARD))
 
 
-def _in_turn(number: int) -> Any:
-    """Deal shards round the nodes that take work. Ray might put an actor that needs no CPU on the head."""
+def _round_robin(number: int) -> Any:
+    """Spread shards over the nodes that take work. Ray might put an actor that needs no CPU on the head."""
     nodes = sorted(node["NodeID"] for node in working_nodes())
     return NodeAffinitySchedulingStrategy(nodes[number % len(nodes)], soft=True) if nodes else "DEFAULT"
 
 
+def _spare_gpus() -> int:
+    """The free GPUs beyond half of the cluster's. Shards, of all processes together, leave that half to extraction."""
+    return int(ray.available_resources().get("GPU", 0)) - math.ceil(ray.cluster_resources().get("GPU", 0) / 2)
+
+
+def _start_shard(number: int, on_gpu: bool) -> Any:
+    """A replacement whose GPU has been taken meanwhile runs on the CPU, and does not wait for it."""
+    place = {"num_gpus": 1} if on_gpu and _spare_gpus() > 0 else {"scheduling_strategy": _round_robin(number)}
+    return _SHARD.options(**place).remote()
+
+
 class ShardActors:
-    """The actors, which last from one version of the gallery to the next."""
+    """The actors, which last from one version of the gallery to the next. Each is a group of one."""
 
     def __init__(self, compute: Compute) -> None:
         self._compute = compute
-        self._actors: dict[int, Any] = {}
-        self._homes: dict[str, int] = {}
+        self._groups: dict[int, ActorGroup] = {}
+        self._shard_of: dict[str, int] = {}  # by segment
         self._lock = threading.Lock()
 
     def over(self, folder: Folder, snapshot: Snapshot) -> "RayShards":
-        if not self._actors:
+        if not self._groups:
             require_visible([folder / snapshot.model.encoder])
         memory = min((node["Resources"].get("memory", math.inf) for node in working_nodes()), default=math.inf)
         count = self._compute.shards or shard_count(snapshot, ray.cluster_resources().get("CPU", 1), memory)
-        count = min(count, len(snapshot.segments))
-        # A segment stays with the actor that has it open; a new one goes to the lightest.
-        homes = self._homes if len(set(self._homes.values())) == count else {}
-        loads, self._homes = [0] * count, {}
-        for segment in sorted(
-            snapshot.segments, key=lambda segment: (homes.get(segment.name, count) >= count, -segment.rows)
-        ):
-            home = homes.get(segment.name, count)
-            self._homes[segment.name] = home = home if home < count else loads.index(min(loads))
-            loads[home] += segment.rows
-        numbers = sorted(set(self._homes.values()))
-        for number in set(self._actors) - set(numbers):
-            self.dismiss(number, self._actors[number])
-        parts = [tuple(s for s in snapshot.segments if self._homes[s.name] == number) for number in numbers]
-        self.started(*numbers)  # now, before extraction takes the GPUs that are left
-        return RayShards(self, [ShardPlan.of(folder, snapshot, p, n) for n, p in zip(numbers, parts, strict=True)])
+        self._assign(snapshot, min(count, len(snapshot.segments)))
+        numbers = sorted(set(self._shard_of.values()))
+        for number in set(self._groups) - set(numbers):
+            self._stop(number)
+        for number in self._start(*numbers):
+            self.call(number, lambda actor: None)  # wait for it now, before extraction takes the GPUs that are left
+        parts = {number: [s for s in snapshot.segments if self._shard_of[s.name] == number] for number in numbers}
+        return RayShards(self, [ShardPlan.of(folder, snapshot, part, number) for number, part in parts.items()])
 
-    def started(self, *numbers: int) -> list[Any]:
-        """These shards' actors. Those that are missing start side by side."""
-        with self._lock:
-            new = {number: self._start(number) for number in numbers if number not in self._actors}
-            self._actors |= new
-            for number, actor in new.items():
-                with suppress(RayActorError):  # the next call finds out, and replaces it
-                    try:
-                        ray.get(actor.ready.remote(), timeout=PATIENCE)
-                    except GetTimeoutError as error:
-                        for unplaced in new:
-                            ray.kill(self._actors.pop(unplaced))
-                        raise ClusterError(f"the cluster has no room for shard {number}") from error
-            return [self._actors[number] for number in numbers]
-
-    def _start(self, number: int) -> Any:
-        """Searching takes up to half the GPUs, and extraction the rest."""
-        gpus = 0 if self._compute.device == "cpu" else int(ray.cluster_resources().get("GPU", 0)) // 2
-        place = {"num_gpus": 1} if number < gpus else {"scheduling_strategy": _in_turn(number)}
-        return _SHARD.options(**place).remote()
-
-    def dismiss(self, number: int, actor: Any) -> None:
-        with self._lock, suppress(RayError):
-            if self._actors.get(number) is actor:
-                ray.kill(self._actors.pop(number))
+    def call(self, number: int, use: Callable[[Any], Answer]) -> Answer:
+        while True:
+            group = self._start(number)[number]
+            try:
+                with suppress(GroupClosedError):  # another thread closed the gallery, so the shard starts again
+                    return group.call(use, _TRIES)
+            except ActorLostError as error:
+                raise ClusterError(f"shard {number} keeps dying, and part of a gallery gives no answer") from error
+            except ClusterError as error:
+                if error is group.failure:  # so that the next search tries afresh
+                    self._stop(number)
+                raise
 
     def close(self) -> None:
-        for number, actor in list(self._actors.items()):
-            self.dismiss(number, actor)
+        for number in list(self._groups):
+            self._stop(number)
+
+    def _assign(self, snapshot: Snapshot, count: int) -> None:
+        """A segment stays with the shard that has it open; a new one goes to the shard with the fewest rows."""
+        kept = self._shard_of if set(self._shard_of.values()) == set(range(count)) else {}
+        rows, self._shard_of = [0] * count, {}
+        for segment in sorted(snapshot.segments, key=lambda segment: (segment.name not in kept, -segment.rows)):
+            number = self._shard_of[segment.name] = kept.get(segment.name, rows.index(min(rows)))
+            rows[number] += segment.rows
+
+    def _start(self, *numbers: int) -> dict[int, ActorGroup]:
+        """These shards' groups. Those that are missing start side by side."""
+        with self._lock:
+            new = [number for number in numbers if number not in self._groups]
+            gpus = _spare_gpus() if new and self._compute.device != "cpu" else 0
+            for rank, number in enumerate(new):
+                self._groups[number] = ActorGroup(f"shard {number}", partial(_start_shard, number, rank < gpus))
+                self._groups[number].add()
+            return {number: self._groups[number] for number in numbers}
+
+    def _stop(self, number: int) -> None:
+        with self._lock:
+            group = self._groups.pop(number, None)
+        if group:
+            group.close()
 
 
 class RayShards:
@@ -129,21 +145,7 @@ class RayShards:
     def each(
         self, method: Method[Arguments, Answer], /, *args: Arguments.args, **kwargs: Arguments.kwargs
     ) -> list[Answer]:
-        def send(plan: ShardPlan) -> tuple[Any, Any]:
-            (actor,) = self._actors.started(plan.number)
-            return actor, actor.call.remote(plan, method, args, kwargs)
+        def ask(plan: ShardPlan) -> Answer:
+            return self._actors.call(plan.number, lambda actor: ray.get(actor.call.remote(plan, method, args, kwargs)))
 
-        def receive(plan: ShardPlan, actor: Any, call: Any, tries: int = _TRIES) -> Any:
-            try:
-                return ray.get(call)
-            except RayTaskError as error:
-                raise error.cause from error
-            except (RayActorError, OutOfMemoryError) as error:
-                self._actors.dismiss(plan.number, actor)
-                if tries == 1:
-                    raise ClusterError(
-                        f"shard {plan.number} keeps dying, and part of a gallery gives no answer"
-                    ) from error
-                return receive(plan, *send(plan), tries - 1)
-
-        return [receive(plan, *sent) for plan, sent in [(plan, send(plan)) for plan in self.plans]]
+        return list(ordered_map(ask, self.plans, len(self.plans)))
