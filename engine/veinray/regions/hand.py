@@ -12,7 +12,7 @@ from veinray.regions.sampling import Sampler, Window
 from veinray.regions.skin import skin_region
 from veinray.settings import Modality
 
-# The region's side, in widths of the hand. Larger ones hold more of the outline, which all hands share, and matched worse.
+# The region's side, in widths of the hand. Larger ones matched worse: they hold the outline, which hands share.
 _EXTENT = {Modality.DORSAL: 0.96, Modality.PALM: 0.92}
 _BEHIND = 0.05  # widths from the pose's centre to the region's, which keeps the knuckles just outside it
 _SETTLED = 0.1  # in widths: a look that moves the pose less than this was taken from near enough
