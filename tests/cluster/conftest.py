@@ -66,7 +66,7 @@ class Cluster:
         return self.start(sys.executable, "-c", call)
 
     def call(self, function, *arguments):
-        finish(self.start_function(function, *arguments))
+        return finish(self.start_function(function, *arguments))
 
 
 def finish(driver):
@@ -76,6 +76,7 @@ def finish(driver):
         finally:
             driver.kill()
     assert driver.returncode == 0, output
+    return output
 
 
 @contextmanager

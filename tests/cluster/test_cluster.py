@@ -113,7 +113,8 @@ def test_a_path_that_a_node_cannot_see_fails_at_the_start(cluster, path, dataset
 
 
 def test_an_image_that_kills_its_worker_is_isolated(cluster, path):
-    cluster.call(poisoned_batch, path)
+    output = cluster.call(poisoned_batch, path)
+    assert set(output.splitlines()) == {"Replacing a worker with 1 CPU, which died or lost its node."}  # none of Ray's
 
 
 def test_shards_answer_as_one_and_follow_commits_and_erasures(cluster, path):

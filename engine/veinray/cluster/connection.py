@@ -19,6 +19,8 @@ from veinray.io.scratch import remove_leftovers, scratch_folder
 from veinray.kernels.threads import cores
 
 _CONNECTING = threading.Lock()
+# Ray prints its notices of dead actors and nodes to standard output, among the results. This drops them.
+_QUIET = {"RAY_DEDUP_LOGS_SKIP_REGEX": "."}
 _TOKEN = secrets.token_hex(32)  # one for the process, since Ray keeps the first that it reads
 
 
@@ -55,7 +57,7 @@ def free_port() -> int:
 
 
 def _join(address: str) -> None:
-    with _environment({"RAY_USAGE_STATS_ENABLED": "0"}):
+    with _environment(_QUIET | {"RAY_USAGE_STATS_ENABLED": "0"}):
         ray = _import_ray()
         try:
             ray.init(address, logging_level=logging.ERROR, log_to_driver=False)
@@ -67,7 +69,7 @@ def _start_embedded() -> None:
     remove_leftovers()
     # Ray makes its folders world-writable and spills objects there, so they go inside one that is private.
     home = scratch_folder(for_sockets=True)
-    with _environment(private_environment(home) | {"VEINRAY_USER_HOME": str(Path.home())}):
+    with _environment(_QUIET | private_environment(home) | {"VEINRAY_USER_HOME": str(Path.home())}):
         ray = _import_ray()
         ray._private.ray_constants.ENABLE_RAY_CLUSTER = False  # loopback only
         atexit.register(_stop, home)

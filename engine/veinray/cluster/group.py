@@ -1,5 +1,6 @@
 """Interchangeable Ray actors. This is the one place that waits for actors, replaces dead ones and retries calls."""
 
+import logging
 import math
 import threading
 from collections.abc import Callable
@@ -138,5 +139,6 @@ class ActorGroup:
                 return
             self._members.remove(member)
             self._changed.notify_all()
+        logging.getLogger("veinray").warning("Replacing %s, which died or lost its node.", self._name)
         ray.kill(member.actor)
         self.add(1, starts)
