@@ -148,6 +148,7 @@ def test_killing_a_worker_a_shard_and_a_node_changes_no_result(cluster, tmp_path
 
 
 def test_the_service_searches_through_the_shards(cluster, path):
+    Gallery(path).enroll(hands([20]))  # a second segment, for the second shard
     environment = cluster.environment | {"VEINRAY_WEIGHTS": locate_weights(), "VEINRAY_TOKEN": TOKEN}
     with (
         serving(path, "--address", cluster.address, "--shards", "2", environment=environment) as service,

@@ -9,6 +9,8 @@ import tempfile
 import time
 from pathlib import Path
 
+import pytest
+
 from tests.support import ROOT, contents, hands, image, name
 from veinray import Gallery
 from veinray.cluster import bulk
@@ -25,7 +27,9 @@ OPERATIONS = {
 
 def victim(operation, path):
     """It commits after every image, so that most moments fall in a commit."""
-    enrolment._COMMIT_EVERY, bulk.BATCH = 0, 1
+    patch = pytest.MonkeyPatch()  # which fails if a name is gone
+    patch.setattr(enrolment, "_COMMIT_EVERY", 0)
+    patch.setattr(bulk, "BATCH", 1)
     with tempfile.TemporaryDirectory(dir=Path(path).parent) as rehearsal:
         for _ in range(2):
             copy = Gallery(shutil.copytree(path, tempfile.mktemp(dir=rehearsal)))

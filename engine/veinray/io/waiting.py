@@ -3,7 +3,7 @@
 import logging
 import time
 
-_QUIET = 5  # seconds that are too short to mention
+_QUIET = 5.0  # seconds that are too short to mention
 _REPEAT = 60  # seconds between reminders
 
 

@@ -97,7 +97,7 @@ class Log:
         }
         try:
             if version and draft.state.columns != base.state.columns:  # only an overwrite may change the schema
-                self._table(base.version).create_write_transaction(adds, "overwrite", **options)
+                self._table(base.version).create_write_transaction([*adds], "overwrite", **options)
             elif version:
                 self._table(base.version).create_write_transaction([*adds, *removes], "append", **options)
             else:
