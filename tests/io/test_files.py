@@ -18,7 +18,7 @@ def test_a_dangling_link_in_a_source_folder_is_a_rejection(gallery, tmp_path):
     (tmp_path / "in/someone").mkdir(parents=True)
     (tmp_path / "in/someone/gone.png").symlink_to("nowhere")
     (rejection,) = gallery.enroll(tmp_path / "in").rejections
-    assert rejection.path.endswith("someone/gone.png") and "no such file" in rejection.cause
+    assert rejection.path.endswith("someone/gone.png") and "does not exist" in rejection.cause
 
 
 def test_a_name_that_is_not_text_is_an_error(tmp_path):
