@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 from veinray.errors import UsageError
 
-RAY_FROM = 1000  # images: Ray takes several seconds to start, and threads are as quick on a short job
+MIN_IMAGES_FOR_RAY = 1000  # Ray takes several seconds to start, and threads are as quick on a short job
 LOCAL = "local"
 
 
@@ -42,4 +42,4 @@ class Compute:
         return self.shards is not None or self.address not in (None, LOCAL)
 
     def uses_ray(self, images: int) -> bool:
-        return self.workers != 0 and not self._one_device and (self.address is not None or images >= RAY_FROM)
+        return self.workers != 0 and not self._one_device and (self.address is not None or images >= MIN_IMAGES_FOR_RAY)

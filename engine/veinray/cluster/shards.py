@@ -23,7 +23,7 @@ from veinray.store.folder import Folder
 from veinray.store.snapshot import Snapshot
 
 _TRIES = 3
-_WORTH_A_SHARD = 100_000  # templates: scanning fewer takes less time than asking another process
+_MIN_SHARD_ROWS = 100_000  # templates: scanning fewer takes less time than asking another process
 _MEMORY_SHARE = 0.5  # of the smallest node's
 
 
@@ -51,7 +51,7 @@ _SHARD = ray.remote(num_cpus=0)(ShardActor)  # extraction actors may hold every 
 def shard_count(snapshot: Snapshot, cpus: float, node_memory: float) -> int:
     """Enough for the caches to stay in memory, and for the cores to share a long scan."""
     size = snapshot.rows * entry_type(snapshot.state.settings).itemsize
-    return max(1, math.ceil(size / (_MEMORY_SHARE * node_memory)), min(int(cpus), snapshot.rows // _WORTH_A_SHARD))
+    return max(1, math.ceil(size / (_MEMORY_SHARE * node_memory)), min(int(cpus), snapshot.rows // _MIN_SHARD_ROWS))
 
 
 def _round_robin(number: int) -> Any:

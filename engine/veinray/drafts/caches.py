@@ -12,7 +12,7 @@ from veinray.store.segments import Segment
 from veinray.store.snapshot import Snapshot
 from veinray.workers.tasks import cache_batch
 
-_WORTH_WORKERS = 20_000  # templates: a few seconds of work
+_MIN_ROWS_FOR_WORKERS = 20_000  # templates: a few seconds of work
 _CACHED_PER_IMAGE = 100  # templates that can be encoded in the time that one image is extracted
 _READER_PATIENCE = 10  # seconds that a reader waits for an erasure, before it does without stored caches
 
@@ -28,7 +28,7 @@ def build_caches(context: Context, snapshot: Snapshot, segments: Sequence[Segmen
         return
     folder = context.store.folder
     encoder, rows = read_encoder(folder, snapshot), sum(segment.rows for segment in segments)
-    if alone or rows < _WORTH_WORKERS:
+    if alone or rows < _MIN_ROWS_FOR_WORKERS:
         list(ordered_map(lambda segment: write_cache(folder, snapshot, segment, encoder), segments, min(cores(), 4)))
         return
     needed, batches = [folder / snapshot.model.encoder], ([segment] for segment in segments)

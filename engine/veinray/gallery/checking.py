@@ -54,7 +54,7 @@ def _check(context: Context, snapshot: Snapshot) -> CheckReport:
 
 
 def _cache_is_whole(folder: Folder, snapshot: Snapshot, segment: Segment) -> bool:
-    """The stored one: a new `Folder` knows of none that this process built for itself."""
+    """It looks through a new `Folder`, so that a cache which this process built for itself does not count."""
     try:
         open_shard(Folder(folder.url), snapshot, [segment]).entries.whole(np.arange(segment.rows))
     except CacheError:

@@ -42,7 +42,7 @@ class OpenVersion:
 
     @staticmethod
     def local(folder: Folder, snapshot: Snapshot) -> tuple["OpenVersion", Shard]:
-        """Of a version that need not be committed, and its one shard."""
+        """Open a version, committed or not, in this process. Returns its one shard too."""
         shard = open_shard(folder, snapshot, snapshot.segments)
         return OpenVersion.of(snapshot, read_encoder(folder, snapshot), OneShard(shard)), shard
 

@@ -17,7 +17,7 @@ def read_erased(folder: Folder, state: State) -> bytes:
 
 
 def add_erased(folder: Folder, state: State, samples: Iterable[bytes]) -> str:
-    """Write the list with these added, and give its file's name. It is sorted, so that it groups no one's samples."""
+    """Write the list with these added, and return its file's name. Sorting hides which hashes belong together."""
     old = read_erased(folder, state)
     hashes = {old[at : at + 16] for at in range(0, len(old), 16)} | {
         erased_hash(state.key, sample) for sample in samples

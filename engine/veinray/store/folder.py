@@ -30,12 +30,12 @@ class Folder:
         return f"{self.url}/{name}"
 
     def create(self, group: str | None = None) -> None:
-        """Make the folder its owner's alone, or also a group's. What is written later takes the folder's rights."""
+        """Create the folder with access for its owner only, or also for a group. Later files copy its permissions."""
         unrelated = {entry.base_name for entry in files.children(self.url)} - {*_SUBFOLDERS, "lost+found", ".DS_Store"}
         if unrelated:
             raise GalleryError(f"{self.url} holds '{min(unrelated)}' and is no gallery; name a new or empty folder")
         if not self.remote and not files.exists(self / LOG) and self.names(SEGMENTS):
-            raise self.damage(LOG, "is missing")  # starting afresh would sweep the segments away
+            raise self.damage(LOG, "is missing")  # a new gallery here would delete the segments
         if self.remote:
             if group:
                 raise UsageError("on S3 the bucket's policy decides who may read a gallery, not a group")
@@ -93,7 +93,7 @@ class Folder:
             _sync(self / subfolder)
 
     def secure(self, name: str, durable: bool = True) -> None:
-        """Give a local file the folder's rights, and flush it to disk."""
+        """Give a local file the folder's permissions, and flush it to disk."""
         if not self.remote:
             if os.stat(self / name).st_uid == os.getuid():  # only its owner may change a file's mode
                 os.chmod(self / name, os.stat(self.url).st_mode & 0o660)

@@ -1,4 +1,4 @@
-"""Who may write when. A lease is a small file that its holder keeps fresh, so it works on any shared storage.
+"""Who may write when. A lease is a small file that its holder keeps rewriting, so it works on any shared storage.
 
 To take one, write it and then look for rivals: of two processes that do so at once, at least one sees the other.
 
@@ -49,7 +49,7 @@ class Leases:
 
     @contextmanager
     def hold(self, kind: Kind, patience: float | None = None) -> Iterator[str]:
-        """Gives the lease's file name. A thread that already has the right does not wait for itself."""
+        """Yields the lease's file name. A thread that holds this kind, or the exclusive one, reuses it."""
         if name := self.held.get(kind) or self.held.get("exclusive"):
             yield name
             return
@@ -130,7 +130,7 @@ class Leases:
 
 @cache
 def _machine() -> str:
-    """The same wherever process IDs mean the same: one boot of one host, in one container."""
+    """Identifies the scope in which process IDs are unique: one boot of one host, in one container."""
     identity = socket.gethostname()
     with suppress(OSError):
         identity += Path("/proc/sys/kernel/random/boot_id").read_text() + os.readlink("/proc/self/ns/pid")

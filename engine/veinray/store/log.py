@@ -128,7 +128,7 @@ class Log:
         return DeltaTable(**self._location(), version=version)
 
     def _stamp_of(self, version: int) -> tuple[int, int]:
-        """It differs if the folder was replaced, say by a backup."""
+        """The entry's time and size, which change if the folder is replaced, say by a backup."""
         entry = files.stat(self._folder / _entry(version))
         return entry.mtime_ns, entry.size
 
