@@ -22,8 +22,8 @@ from veinray.inputs.images import read_image
 from veinray.kernels.arrays import unit_rows
 from veinray.kernels.threads import chunks, cores, ordered_map
 from veinray.regions.region import square
+from veinray.stages.catalogue import template_type
 from veinray.stages.wspm import spm, wspm
-from veinray.templates.layout import template_type
 from veinray.templates.lbp import square_codes
 from veinray.templates.scf import contrast_weights, pyramid_pool
 from veinray.templates.spf import equalise, superpixel_features

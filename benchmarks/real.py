@@ -18,7 +18,7 @@ from veinray.settings import Settings
 from veinray.workers.tasks import Probe
 
 MAIN = ("dorsal", "palm", "finger")
-RAW = ("finger-raw", "palm-raw")
+RAW = ("finger-raw", "finger-lab", "finger-homemade", "palm-raw", "palm-poses")
 RUNTIME = Runtime(Compute(workers=0))
 
 Sample = tuple[Capture, Probe]
@@ -32,7 +32,7 @@ class RealSet:
 
     @property
     def settings(self) -> Settings:
-        return Settings.of(self.name.removesuffix("-raw"), self.name in ("palm", "finger"), self.profile)
+        return Settings.of(self.name.partition("-")[0], self.name in ("palm", "finger"), self.profile)
 
     def captures(self, manifest: str) -> list[Capture]:
         return list(Captures(self.data / self.name / f"{manifest}.csv", labelled=True))

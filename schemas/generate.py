@@ -10,6 +10,7 @@ from veinray.inputs.manifest import COLUMNS
 from veinray.limits import MAX_LABEL_LENGTH
 from veinray.service.app import create_app
 from veinray.service.guard import Tokens
+from veinray.stages.catalogue import STAGES
 from veinray.store.segments import LABELS
 from veinray.store.snapshot import FORMAT_VERSION, State
 
@@ -17,6 +18,7 @@ RECORDS = (
     "Identification",
     "Verification",
     "Duplicate",
+    "Stray",
     "Sample",
     "Rejection",
     "Info",
@@ -33,6 +35,11 @@ def contracts() -> dict[str, str]:
     parquet = [
         {"name": f.name, "type": str(f.type), "nullable": f.nullable, "description": f.metadata[b"comment"].decode()}
         for f in LABELS
+    ]
+    parquet += [
+        {"name": name, "type": "binary", "nullable": False, "description": meaning, "since_extractor": stage.since}
+        for stage in STAGES
+        for name, meaning in stage.columns.items()
     ]
     documents = {
         f"{name.lower()}.schema.json": TypeAdapter(getattr(results, name)).json_schema() for name in RECORDS

@@ -28,7 +28,9 @@ def test_a_gallery_of_format_1_opens_whole_and_answers_as_it_did(tmp_path):
     (found,) = gallery.identify(STORED / "probe.png")
     expected = json.loads((STORED / "answer.json").read_text())
     assert (found.subject, found.threshold) == (expected["subject"], expected["threshold"])
-    assert [c.score for c in found.candidates] == pytest.approx([c["score"] for c in expected["candidates"]], abs=0.1)
+    for got, stored in zip(found.candidates, expected["candidates"], strict=True):
+        assert {name: getattr(got.parts, name) for name in stored["parts"]} == pytest.approx(stored["parts"], abs=0.01)
+        assert got.score == pytest.approx(stored["score"], abs=0.15)  # appearance may no longer outrun the ridges
     assert gallery.check().whole and [sample.subject for sample in gallery.list()] == ["001", "002", "003"]
     assert "erased" in gallery.enroll(STORED / "erased.png", subject="004").rejections[0].cause
     assert gallery.enroll(STORED / "probe.png", subject="002").enrolled == 1

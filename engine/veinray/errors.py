@@ -16,6 +16,11 @@ Code = Literal[
     "no_finger",
     "not_veins",
     "not_cropped",
+    "erased",
+    "same_image",
+    "duplicate",
+    "unlike",
+    "missing",
 ]
 
 

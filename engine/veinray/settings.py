@@ -7,7 +7,7 @@ from typing import Any
 from veinray.errors import UsageError
 
 # Raise this with any change that makes an image give another template.
-EXTRACTOR_VERSION = 1
+EXTRACTOR_VERSION = 2
 
 
 class Modality(StrEnum):
@@ -38,6 +38,7 @@ class DescriptorSettings:
     blocks: int  # of VGG-16's five
     clahe: bool  # equalise locally first
     whitened: bool  # square root, 8 bits, and whitening fitted on the gallery
+    small: bool  # the small network that ships in the package, and not VGG-16 itself
 
 
 @dataclass(frozen=True)
@@ -64,7 +65,8 @@ class Settings:
     profile: Profile
     descriptor: DescriptorSettings
     superpixels: SuperpixelSettings
-    ridges: bool  # keep ridge maps and align them as the last stage
+    ridges: bool  # keep ridge maps, and align them
+    extractor: int = EXTRACTOR_VERSION
 
     @staticmethod
     def of(modality: str, cropped: bool = False, profile: str = Profile.DEFAULT) -> "Settings":
@@ -82,6 +84,7 @@ class Settings:
             DescriptorSettings(**stored["descriptor"]),
             SuperpixelSettings(**stored["superpixels"]),
             stored["ridges"],
+            stored["extractor"],
         )
 
     @property
@@ -89,17 +92,27 @@ class Settings:
         """Templates for each probe. Nothing in a raw finger says for sure which end is the tip, so both are tried."""
         return 2 if self.modality == Modality.FINGER and not self.cropped else 1
 
+    @property
+    def fine(self) -> bool:
+        """Whether regions are cut large enough for the finer ridge maps."""
+        return self.ridges and self.extractor > 1
+
+    @property
+    def unwrapped(self) -> bool:
+        """Whether a region is a finger's surface laid flat, on which a roll is a shift."""
+        return self.fine and self.modality == Modality.FINGER
+
 
 _PROFILES = {
     # The fourth block at half the size also gives 7x7x512, for under a quarter of the arithmetic, and its
     # features are lines and junctions where the fifth's are parts of objects.
     Profile.DEFAULT: (
-        DescriptorSettings(side=112, blocks=4, clahe=True, whitened=True),
+        DescriptorSettings(side=112, blocks=4, clahe=True, whitened=True, small=True),
         SuperpixelSettings(radius=3, blur=1.0, rooted=True, levels=3),
         True,
     ),
     Profile.PAPER: (
-        DescriptorSettings(side=224, blocks=5, clahe=False, whitened=False),
+        DescriptorSettings(side=224, blocks=5, clahe=False, whitened=False, small=False),
         SuperpixelSettings(radius=1, blur=0.0, rooted=False, levels=2),
         False,
     ),

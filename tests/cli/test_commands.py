@@ -176,7 +176,7 @@ def test_commands_load_only_what_they_need(original, dataset):
 
 
 def test_array_code_needs_no_ray_faiss_or_storage():
-    modules = "templates.extractor", "extractor1.acquire", "index.encoder", "stages.wspm", "stages.alignment"
+    modules = "stages.extraction", "index.encoder", "search.comparison"
     assert not {"ray", "faiss", "deltalake", "pyarrow"} & loaded_by(
         "import " + ", ".join(f"veinray.{module}" for module in modules)
     )

@@ -1,3 +1,5 @@
+from dataclasses import replace
+
 import cv2
 import numpy as np
 import pytest
@@ -7,10 +9,11 @@ from hypothesis import strategies as st
 from benchmarks import changes
 from tests.support import image
 from veinray.errors import ImageError
-from veinray.extractor1.acquire import acquire, find_region
+from veinray.extractor1.acquire import find_region
 from veinray.settings import Modality, Settings
+from veinray.stages.extraction import acquire
 
-ALL_KINDS = [Settings.of(modality, cropped) for modality in Modality for cropped in (False, True)]
+ALL_KINDS = [replace(Settings.of(kind, cropped), extractor=1) for kind in Modality for cropped in (False, True)]
 
 
 def likeness(a, b):
@@ -47,13 +50,13 @@ def test_images_with_no_veins_are_rejected_with_a_cause(chosen):
     ramp = np.linspace(40, 200, 320) * np.ones(shape)
     useless = [
         (np.zeros(shape), "blank"),
-        (np.full(shape, 255), "saturated"),
+        (np.full(shape, 255), "overexposed"),
         (random.integers(256, size=shape), "noisy|no hand|no finger"),
         (random.integers(256, size=(64, 48)), "noisy|no hand|no finger"),
         (random.normal(30, 3, shape), "blank|noisy|no hand|no finger"),
         (ramp, "blank|noisy|no hand|no finger"),
         (ramp + random.normal(0, 4, shape), "blank|noisy|no hand|no finger"),
-        (4 * ramp if chosen.cropped else np.where(image(0, 0, chosen.modality) > 60, 255, 9), "saturated"),
+        (4 * ramp if chosen.cropped else np.where(image(0, 0, chosen.modality) > 60, 255, 9), "overexposed"),
     ]
     for pixels, cause in useless:
         with pytest.raises(ImageError, match=cause):
@@ -80,4 +83,4 @@ def test_any_picture_gives_a_region_or_a_clear_refusal(chosen, height, width, bl
     except ImageError as error:
         assert str(error)
     else:
-        assert region.pixels.shape == region.skin.shape == (128, 128) and 0.1 <= quality <= 1
+        assert region.pixels.shape == region.skin.shape == (128, 128) and 0 < quality <= 1

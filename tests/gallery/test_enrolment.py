@@ -17,7 +17,7 @@ from veinray.cluster import bulk
 from veinray.drafts import context, fitting, preparation
 from veinray.errors import GalleryError, UsageError, WeightsError
 from veinray.gallery import enrolment
-from veinray.templates.weights import export_weights
+from veinray.templates.weights import export_weights, load_small_weights
 from veinray.workers import tasks
 
 
@@ -105,14 +105,23 @@ def test_settings_are_fixed_by_the_first_enrolment_that_enrols_something(tmp_pat
             gallery.enroll(hands([1]), **other)
 
 
-def test_templates_of_other_weights_or_extractors_are_never_mixed(path, tmp_path, monkeypatch):
+def test_templates_of_other_weights_or_of_a_newer_extractor_are_never_mixed(path, tmp_path, monkeypatch):
     export_weights(tmp_path / "half", half=True)
+    Gallery(tmp_path / "paper").enroll(hands([0]), modality="dorsal", profile="paper")
     for call in (Gallery.enroll, Gallery.identify):
         with pytest.raises(WeightsError, match="reextract"):
-            call(Gallery(path, weights=tmp_path / "half"), hands([20]))
-        with monkeypatch.context() as patch, pytest.raises(GalleryError, match="reextract"):
-            patch.setattr(context, "EXTRACTOR_VERSION", 2)
+            call(Gallery(tmp_path / "paper", weights=tmp_path / "half"), hands([20]))
+        with monkeypatch.context() as patch, pytest.raises(GalleryError, match="newer veinray"):
+            patch.setattr(context, "EXTRACTOR_VERSION", 1)
             call(Gallery(path), hands([20]))
+
+
+def test_a_new_gallery_uses_the_small_network_whatever_names_vgg(tmp_path, monkeypatch, caplog):
+    monkeypatch.setenv("VEINRAY_WEIGHTS", str(tmp_path / "absent"))
+    Gallery(tmp_path / "g").enroll(hands([0]), modality="dorsal")
+    assert not caplog.text and Gallery(tmp_path / "g").info().weights_sha256 == load_small_weights().digest
+    assert Gallery(tmp_path / "g", weights="vgg").identify(image(0, 1))[0].subject == name(0)
+    assert "vgg is not read" in caplog.text
 
 
 def test_a_folder_with_other_files_is_not_taken_over(tmp_path):

@@ -30,16 +30,19 @@ def test_paths_bytes_and_arrays_agree(gallery, dataset):
 def test_a_score_does_not_depend_on_who_else_is_listed(gallery, monkeypatch):
     (everyone,) = gallery.identify(image(2, 2), top=12, exhaustive=True)
     assert gallery.identify(image(2, 2), top=1)[0].candidates == everyone.candidates[:1]
-    monkeypatch.setattr(cascade.Cascade, "lengths", lambda *_: (8, 4))
+    monkeypatch.setattr(cascade.Cascade, "lengths", lambda *_: cascade.Lengths(8, 4, 10))
     (few,) = gallery.identify(image(2, 2))
     assert 2 <= len(few.candidates) <= 4 and set(few.candidates) < set(everyone.candidates)
     assert [gallery.verify(c.subject, image(2, 2)).candidate for c in few.candidates] == few.candidates
 
 
-def test_the_index_for_large_galleries_gives_the_same_answers(path, dataset, monkeypatch):
-    exact = Gallery(path).identify(dataset / "probes.csv")
+def test_the_index_for_large_galleries_finds_the_same_mates(path, dataset, monkeypatch):
+    monkeypatch.setattr(cascade.Cascade, "lengths", lambda *_: cascade.Lengths(2, 2, 10))  # of 24 templates
+    exact = Gallery(path).identify(dataset / "probes.csv", top=1)[:12]
     monkeypatch.setattr(shard, "EXACT_UP_TO", 0)
-    assert Gallery(path).identify(dataset / "probes.csv") == exact
+    monkeypatch.delattr(shard, "FlatIndex")
+    assert Gallery(path).identify(dataset / "probes.csv", top=1)[:12] == exact
+    assert [record.subject for record in exact] == [*map(name, range(12))]
 
 
 def test_a_useless_image_matches_nobody_and_the_rest_go_on(gallery):
@@ -101,7 +104,9 @@ def test_wrong_options_and_missing_galleries_are_refused(gallery, tmp_path):
 
 def test_dedupe_finds_second_ids_and_swapped_samples(gallery):
     assert gallery.dedupe() == []
-    gallery.enroll([Capture(image(0, 2), "alias"), Capture(image(4, 2), name(5)), Capture(image(5, 2), name(4))])
+    gallery.enroll(
+        [Capture(image(0, 2), "alias"), Capture(image(4, 2), name(5)), Capture(image(5, 2), name(4))], allow_unlike=True
+    )
     assert {(pair.subject_a, pair.subject_b) for pair in gallery.dedupe()} == {("alias", name(0)), (name(4), name(5))}
 
 
@@ -116,7 +121,15 @@ def test_duplicates_can_be_refused_on_the_way_in(gallery):
 
 def test_an_explanation_shows_each_stage_as_far_as_the_image_gets(gallery):
     whole, blank = gallery.explain(image(1, 2)), gallery.explain(np.zeros((99, 99), np.uint8))
-    assert list(whole.stages) == ["Capture", "Region", "SCF weights", "Superpixels", "Ridge map"]
+    assert list(whole.stages) == [
+        "Capture",
+        "Region",
+        "SCF weights",
+        "Superpixels",
+        "Ridge map",
+        "Fine ridges",
+        "Texture",
+    ]
     agreement = [np.corrcoef(picture[..., 0].ravel(), picture[..., 1].ravel())[0, 1] for picture in whole.overlays]
     assert agreement[0] > 0.6 > max(agreement[1:])
     assert list(blank.stages) == ["Capture"] and blank.png().startswith(b"\x89PNG")

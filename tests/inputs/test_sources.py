@@ -86,7 +86,7 @@ def test_probes_labels_are_never_read(tmp_path):
 
 @given(st.text("=+-@'\",;a0é/.", min_size=1, max_size=6))
 def test_any_id_comes_back_from_a_table_of_rejections_and_is_no_formula(tmp_path, subject):
-    write_table(tmp_path / "r.csv", [Rejection("/a.png", subject, None, None, "why")], Rejection)
+    write_table(tmp_path / "r.csv", [Rejection("/a.png", subject, None, None, "why", "blank")], Rejection)
     assert not re.match(r'/a.png,"?[=+\-@]', (tmp_path / "r.csv").read_text().splitlines()[1])
     assert [capture.subject for capture in Captures(tmp_path / "r.csv", True)] == [subject]
 

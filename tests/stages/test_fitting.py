@@ -1,12 +1,8 @@
 import numpy as np
 import pytest
-from hypothesis import given
-from hypothesis import strategies as st
 from scipy.spatial.distance import cdist
 from sklearn.decomposition import PCA
 
-from veinray.decision.calibration import Calibration
-from veinray.decision.tail import fit_tail
 from veinray.kernels.arrays import unit_rows
 from veinray.settings import Settings
 from veinray.stages.codebook import NO_WORD, assign_words, fit_codebook
@@ -48,18 +44,3 @@ def test_each_superpixel_gets_its_nearest_word(profile):
     words = assign_words(counts, codebook, settings.rooted).ravel()
     assert words[0] == NO_WORD
     np.testing.assert_allclose(distances[np.arange(1023), words[1:]], distances.min(1), atol=1e-5)
-
-
-@pytest.mark.parametrize("duplicates", [0, 90, 200])
-def test_the_tail_is_recovered_whether_or_not_there_are_duplicates(duplicates):
-    scores = -np.sort(-np.random.default_rng(0).exponential(0.5, (600, 1000)))[:, :5]
-    scores[:duplicates] = np.c_[np.linspace(7.5, 15, duplicates), scores[:duplicates, :4]]
-    assert fit_tail(scores) == pytest.approx((0.5 * np.log(1000), 0.5), abs=0.07)
-
-
-@given(st.floats(1e-9, 0.9), st.integers(1, 10**8))
-def test_the_threshold_rises_with_the_gallery_and_inverts_to_its_rate(rate, size):
-    calibration = Calibration([0] * 3, [1] * 3, [1, 1], 3.5, 0.5)
-    threshold = calibration.threshold(rate, size)
-    assert calibration.false_match_rate(threshold, size) == pytest.approx(rate)
-    assert calibration.threshold(rate, 2 * size) > threshold > calibration.threshold(1.1 * rate, size)

@@ -3,8 +3,8 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from veinray.index.encoder import entry_type
 from veinray.settings import Settings
+from veinray.stages.catalogue import entry_type
 from veinray.stages.codebook import NO_WORD
 from veinray.stages.wspm import spm, wspm
 
@@ -27,20 +27,19 @@ def naive(x, y, levels):
     return np.exp(-np.linalg.norm(x["distribution"] - y["distribution"])) * total  # equation 7
 
 
-# "cpu:0" is not the name that selects the tuned kernel, so it takes the path that a GPU does.
-@given(st.integers(0, 1000), st.sampled_from(["default", "paper"]), st.sampled_from(["cpu", "cpu:0"]))
-def test_the_kernel_follows_equations_4_to_7(seed, profile, device):
+@given(st.integers(0, 1000), st.sampled_from(["default", "paper"]))
+def test_the_kernel_follows_equations_4_to_7(seed, profile):
     random, settings = np.random.default_rng(seed), Settings.of("palm", profile=profile)
-    pyramids = np.zeros(3, entry_type(settings))["pyramid"]
+    pyramids = np.zeros(3, entry_type(settings))["superpixels"]
     pyramids["words"] = random.choice([0, 5, 17, 63, NO_WORD], (3, 256))
     pyramids["cells"], pyramids["distribution"] = random.integers(256, size=(3, 256)), random.random((3, 16)) / 4
     expected = [naive(pyramids[0], other, settings.superpixels.levels) / 256 for other in pyramids]
-    np.testing.assert_allclose(wspm(pyramids[0], pyramids, settings.superpixels, device), expected, rtol=1e-5)
+    np.testing.assert_allclose(wspm(pyramids[0], pyramids, settings.superpixels), expected, rtol=1e-5)
 
 
 @pytest.mark.parametrize(("cell", "worth"), [(0x00, 1), (0x04, 1 / 2), (0x88, 1 / 4)])
 def test_a_match_is_worth_less_the_coarser_the_cell_that_holds_both(cell, worth):
-    pyramids = np.zeros(2, entry_type(PAPER))["pyramid"]
+    pyramids = np.zeros(2, entry_type(PAPER))["superpixels"]
     pyramids["words"][:, 1:] = NO_WORD
     pyramids["cells"][1, 0] = cell
     assert 256 * spm(pyramids[0], pyramids[1:], PAPER.superpixels)[0] == worth

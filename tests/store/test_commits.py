@@ -77,6 +77,6 @@ def test_a_long_history_stays_whole_and_private(path):
 def test_a_newer_format_is_refused(path):
     store = Store(path)
     base = store.snapshot()
-    store.log.commit(base, replace(base, state=replace(base.state, format=2)), "index", 0, 0)
+    store.log.commit(base, replace(base, state=replace(base.state, format=99)), "index", 0, 0)
     with pytest.raises(GalleryError, match="newer veinray"):
         Gallery(path).info()

@@ -37,6 +37,9 @@ def enroll(
     reject_duplicates: Annotated[
         bool, Option("--reject-duplicates", help="Refuse images that match another subject.")
     ] = False,
+    allow_unlike: Annotated[
+        bool, Option("--allow-unlike", help="Admit images that do not match their subject's earlier ones.")
+    ] = False,
     restore_erased: Annotated[bool, Option("--restore-erased", help="Enrol images even if they were erased.")] = False,
     group: Annotated[str | None, Option(help="Let this Unix group use a new gallery.")] = None,
     **options: Any,
@@ -58,6 +61,7 @@ def enroll(
         dry_run=dry_run,
         restore_erased=restore_erased,
         reject_duplicates=reject_duplicates,
+        allow_unlike=allow_unlike,
         group=group,
     )
     if rejects:  # before anything is printed, which fails if the reader has gone
@@ -68,6 +72,8 @@ def enroll(
         )
     for path in report.changed:
         say(f"changed: {path} held another image when it was enrolled before; the gallery keeps both")
+    for path in report.unlike:
+        say(f"unlike: {path} matches none of its subject's earlier samples; it was enrolled as another hand or finger")
     if dry_run and reject_duplicates:
         say("a dry run extracts no templates, so it did not look for duplicates")
     verb = "would be enrolled" if dry_run else "enrolled"
@@ -145,8 +151,11 @@ def reextract(
     drop_missing: Annotated[
         bool, Option("--drop-missing", help="Go on without the samples whose images are gone.")
     ] = False,
+    images: Annotated[
+        str | None, Option(metavar="SOURCE", help="A folder or manifest in which to find the images by their pixels.")
+    ] = None,
     **options: Any,
 ) -> None:
-    """Make every template anew from its recorded path, with this extractor and these weights."""
-    report = veinray.Gallery(gallery, **options).reextract(profile=profile, drop_missing=drop_missing)
+    """Make every template anew from its image, with this extractor and these weights."""
+    report = veinray.Gallery(gallery, **options).reextract(profile=profile, drop_missing=drop_missing, images=images)
     finish(report.rejections, f"{report.enrolled:,} extracted anew, {report.rejected:,} dropped")

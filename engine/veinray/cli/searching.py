@@ -14,7 +14,7 @@ from veinray.cli.display import counted, print_identifications, print_json, prin
 from veinray.cli.options import ONE_IMAGE, REJECTED, SEARCHING, Fpir, Json, Location, Output, Pattern, Top, with_options
 from veinray.decision.calibration import DEFAULT_FMR, DEFAULT_FPIR, FALSE_PAIRS
 from veinray.errors import UsageError
-from veinray.results import Duplicate, Identification
+from veinray.results import Duplicate, Identification, Stray
 
 Images = Annotated[list[str], Argument(metavar="IMAGE...", help="One or more images of one person.")]
 
@@ -51,7 +51,8 @@ def identify(
             write_table(output, records, Identification)
         else:
             print_identifications(records)
-    say(f"{tally['match']:,} matched, {tally['no_match']:,} not matched, {tally['error']:,} rejected")
+    doubtful = f"{tally['ambiguous']:,} ambiguous, " if tally["ambiguous"] else ""
+    say(f"{tally['match']:,} matched, {doubtful}{tally['no_match']:,} not matched, {tally['error']:,} rejected")
     if tally["faulty"]:
         raise typer.Exit(REJECTED)
 
@@ -89,6 +90,8 @@ def explain(
     explanation = veinray.Gallery(gallery, **options).explain(images, fpir=fpir)
     write_file(url, explanation.png())
     print_identifications([explanation.identification])
+    if explanation.hint:
+        say(explanation.hint)
     _exit_if_rejected(explanation.identification.probe, explanation.identification.error)
 
 
@@ -102,7 +105,13 @@ def _exit_if_rejected(image: str, cause: str | None) -> None:
 def dedupe(
     gallery: Location,
     output: Output = None,
-    false_pairs: Annotated[float, Option(help="How many pairs may be reported by chance, on average.")] = FALSE_PAIRS,
+    false_pairs: Annotated[
+        float | None,
+        Option(help="How many pairs may be reported by chance, on average.", show_default=str(FALSE_PAIRS)),
+    ] = None,
+    strays: Annotated[
+        bool, Option("--strays", help="List samples that do not match their own record instead.")
+    ] = False,
     **options: Any,
 ) -> None:
     """Find one person under two IDs, and samples filed under the wrong subject."""
@@ -111,15 +120,18 @@ def dedupe(
     if output:
         check_output(output)
     with veinray.Gallery(gallery, **options) as opened:
-        pairs = opened.dedupe(false_pairs=false_pairs)
+        found = opened.dedupe(false_pairs=false_pairs, strays=strays)
     if output:
-        write_table(output, pairs, Duplicate)
-    elif pairs:
+        write_table(output, found, Stray if strays else Duplicate)
+    elif found and strays:
+        header = "subject", "instance", "sample", "score", "matches", "path"
+        print_rows([header, *((s.subject, s.instance, s.sample, f"{s.score:.1f}", s.matches, s.path) for s in found)])
+    elif found:
         rows = (
-            (p.subject_a, p.subject_b, f"{p.score:.1f}", p.path_a or p.sample_a, p.path_b or p.sample_b) for p in pairs
+            (p.subject_a, p.subject_b, f"{p.score:.1f}", p.path_a or p.sample_a, p.path_b or p.sample_b) for p in found
         )
         print_rows([("subject a", "subject b", "score", "sample a", "sample b"), *rows])
-    say(f"{counted(len(pairs), 'pair')} found")
+    say(f"{counted(len(found), 'stray' if strays else 'pair')} found")
 
 
 @with_options("weights", "address", "device", "shards")

@@ -1,5 +1,6 @@
 """What bulk work needs, with or without a gallery: the network's weights, workers, and a progress display."""
 
+import logging
 from collections.abc import Sequence
 from contextlib import AbstractContextManager, nullcontext
 from dataclasses import dataclass, field
@@ -9,10 +10,12 @@ from veinray.cluster.connection import connect
 from veinray.io import files
 from veinray.kernels.threads import cores
 from veinray.progress import Progress, silent
-from veinray.settings import Settings
+from veinray.settings import DescriptorSettings, Settings
 from veinray.templates.network import load_network
-from veinray.templates.weights import Weights, load_weights
+from veinray.templates.weights import Weights, load_small_weights, load_weights
 from veinray.workers.worker import Pool, ThreadPool, Worker
+
+_LOG = logging.getLogger("veinray")
 
 
 @dataclass
@@ -20,14 +23,16 @@ class Runtime:
     compute: Compute
     progress: Progress = silent
     weights_file: files.PathLike | None = None
-    _weights: dict[int, Weights] = field(default_factory=dict)
+    _weights: dict[DescriptorSettings, Weights] = field(default_factory=dict)
     _workers: dict[Settings, Worker] = field(default_factory=dict)
 
     def weights(self, settings: Settings) -> Weights:
-        blocks = settings.descriptor.blocks
-        if blocks not in self._weights:
-            self._weights[blocks] = load_weights(blocks, self.weights_file and files.absolute(self.weights_file))
-        return self._weights[blocks]
+        if (network := settings.descriptor) not in self._weights:
+            file = self.weights_file and files.absolute(self.weights_file)
+            if file and network.small:
+                _LOG.warning("%s is not read: only the paper profile and galleries of extractor 1 use VGG-16", file)
+            self._weights[network] = load_small_weights() if network.small else load_weights(network.blocks, file)
+        return self._weights[network]
 
     def worker(self, settings: Settings) -> Worker:
         """The one in this process, which stays warm."""

@@ -15,10 +15,10 @@ from veinray.cluster.connection import restore_home
 from veinray.cluster.group import ActorGroup, ActorLostError, GroupClosedError
 from veinray.cluster.nodes import assigned_device, require_visible, working_nodes
 from veinray.errors import CacheError, ClusterError
-from veinray.index.encoder import entry_type
 from veinray.kernels.threads import ordered_map
 from veinray.search.opening import ShardOpener, ShardPlan
 from veinray.search.shards import Answer, Arguments, Method
+from veinray.stages.catalogue import entry_type
 from veinray.store.folder import Folder
 from veinray.store.snapshot import Snapshot
 

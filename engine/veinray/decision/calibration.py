@@ -1,28 +1,71 @@
 """What a score means: how the parts are fused, and how rarely a stranger reaches a given score."""
 
 import math
-from dataclasses import dataclass
+from collections.abc import Sequence
+from dataclasses import dataclass, fields
 from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from veinray.results import Candidate, Parts
 
 DEFAULT_FPIR = 0.001
 DEFAULT_FMR = 0.0001
 FALSE_PAIRS = 0.1  # expected in a whole run of dedupe
 REFERENCE_RATE = 0.001
+LEAST_RATE = 1e-15  # far beyond what any gallery can show, and well within floating point
+
+
+_APPEARANCE_LEAD = 2  # deviations by which an appearance score may exceed the ridges': no real mate needed more
 
 
 @dataclass(frozen=True)
 class Calibration:
-    """A stranger exceeds `level` against one template with chance REFERENCE_RATE, and e times less for each `decay`."""
+    """A stranger exceeds `level` against one template with chance REFERENCE_RATE, and e times less for each `decay`.
 
-    means: list[float]  # of impostors' descriptor, superpixel and ridge scores
-    gains: list[float]  # of those parts in the fused score
-    pruning: list[float]  # of the first two, when choosing what to align
+    The dictionaries are keyed by stage. Weights apply to a part once it is standardised.
+    """
+
+    means: dict[str, float]  # of impostors' parts
+    deviations: dict[str, float]
+    mixes: list[dict[str, float]]  # the score is the best of these weighted sums, each of which has deviation 1
+    pruning: dict[str, float]  # the weights when choosing what to align
+    appearance: list[str]  # the stages that may not outrun the others, since they score poor images alike
     level: float
     decay: float
 
-    def fuse(self, parts: Any) -> Any:
-        """(n, 3) parts to n scores."""
-        return ((parts - self.means) * self.gains).sum(-1)
+    def standardise(self, parts: NDArray[Any]) -> dict[str, NDArray[Any]]:
+        """Each part in deviations above a typical impostor's, or NaN if its stage has not run."""
+        scores = {name: (parts[name].astype(float) - self.means[name]) / self.deviations[name] for name in self.means}
+        if others := [score for name, score in scores.items() if name not in self.appearance]:
+            limit = np.fmax.reduce(others) + _APPEARANCE_LEAD
+            scores |= {name: np.fmin(scores[name], limit) for name in self.appearance}
+        return scores
+
+    def fuse(self, parts: NDArray[Any]) -> NDArray[Any]:
+        """A score for each record of parts. A stage that has not run counts as it would for a typical impostor."""
+        scores = {name: np.where(np.isnan(score), 0, score) for name, score in self.standardise(parts).items()}
+        return np.maximum.reduce([sum(weight * scores[name] for name, weight in mix.items()) for mix in self.mixes])
+
+    def promise(self, parts: NDArray[Any]) -> NDArray[Any]:
+        """The order in which shortlisted templates deserve to be aligned."""
+        return np.add.reduce([parts[name] * (weight / self.deviations[name]) for name, weight in self.pruning.items()])
+
+    def candidates(
+        self, labels: Sequence[tuple[str, str | None, str]], parts: NDArray[Any], samples: float
+    ) -> list[Candidate]:
+        """From each comparison's subject, instance and sample, and its parts. A subject has so many `samples`."""
+        columns = (parts[field.name].astype(float).round(4).tolist() for field in fields(Parts))
+        shown: list[Any] = [[None if math.isnan(part) else part for part in row] for row in zip(*columns, strict=True)]
+        return [
+            Candidate(subject, *self.rounded(score, samples), instance, sample, Parts(*own))
+            for (subject, instance, sample), score, own in zip(labels, self.fuse(parts).tolist(), shown, strict=True)
+        ]
+
+    def rounded(self, score: float, samples: float) -> tuple[float, float]:
+        """A score and its false-match rate, as results give them."""
+        return round(score, 3), float(f"{self.false_match_rate(score, samples):.2g}")
 
     def threshold(self, rate: float, templates: float) -> float:
         """The score that a stranger exceeds with chance `rate`, against any of so many templates."""

@@ -17,10 +17,8 @@ class Context:
     def require_same_extractor(self, state: State) -> None:
         """Templates made in different ways cannot be compared."""
         url = self.store.folder.url
-        if state.extractor != EXTRACTOR_VERSION:
-            raise GalleryError(
-                f"{url} is from extractor {state.extractor}, not {EXTRACTOR_VERSION}; run `veinray reextract`"
-            )
+        if state.settings.extractor > EXTRACTOR_VERSION:
+            raise GalleryError(f"{url} is from extractor {state.settings.extractor}, which needs a newer veinray")
         if (digest := self.runtime.weights(state.settings).digest) != state.weights:
             raise WeightsError(
                 f"{url} was made with weights {state.weights[:12]}, and these are {digest[:12]}; "

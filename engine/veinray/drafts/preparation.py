@@ -8,11 +8,12 @@ from veinray.drafts.compaction import compact
 from veinray.drafts.context import Context
 from veinray.drafts.fitting import recalibrate, refit
 from veinray.drafts.sampling import FIT_CAP
+from veinray.stages.catalogue import template_type
 from veinray.store.snapshot import Snapshot
 
 # How much a gallery may grow or shrink before its model is made again.
 _REFIT_AT = 1.1
-_RECALIBRATE_AT = 2  # once the fit has reached its cap
+_RECALIBRATE_AT = 2  # once the fit has reached its cap; growth by this much needs no new fit
 _MIDWAY_AT = 32  # in the middle of an enrolment, whose end will fit it anyway
 
 Occasion = Literal["midway", "end", "refit"]
@@ -30,12 +31,13 @@ def prepare(context: Context, draft: Snapshot, occasion: Occasion = "end", subje
     draft, model = draft.with_state(subjects=subjects, templates=draft.rows), draft.state.model
     if not draft.rows:
         return draft.with_model(None)
+    draft = draft.with_state(columns=template_type(draft.state.settings).names)
     if model is None or occasion == "refit" or (model.provisional and not midway):
         return refit(context, draft, midway)
     ratios = draft.rows / model.templates, subjects / model.subjects
     capped = min(model.fitted_on, draft.rows) >= FIT_CAP
     due = max(*ratios, 1 / min(ratios)) >= (_MIDWAY_AT if midway else _RECALIBRATE_AT if capped else _REFIT_AT)
-    if due and not capped:
+    if due and not (capped and ratios[0] >= _RECALIBRATE_AT):  # only growth brings subjects that the fit has not seen
         return refit(context, draft, midway)
     build_caches(context, draft, missing_caches(context, draft), alone=midway)
     return recalibrate(context, draft) if due else draft

@@ -7,11 +7,11 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from veinray.kernels.arrays import Array
+from veinray.stages.catalogue import template_type
 from veinray.store.folder import Folder
 from veinray.store.segments import LABELS, locate, read_segment, templates_of
 from veinray.store.snapshot import Snapshot
 from veinray.store.store import Store
-from veinray.templates.layout import template_type
 
 FIT_CAP = 5000
 _MOST_EACH = 32  # samples of one subject
@@ -46,6 +46,11 @@ class SubjectRows:
 
     def first(self, count: int) -> "SubjectRows":
         return SubjectRows(self.labels[:count], self.subjects[:count])
+
+    def without(self, dropped: Array) -> "SubjectRows":
+        """Without the subjects for which `dropped` is true, and with the rest numbered anew."""
+        kept = ~dropped[self.subjects]
+        return SubjectRows(self.labels.filter(kept), (np.cumsum(~dropped) - 1)[self.subjects[kept]])
 
     @property
     def rows(self) -> Array:

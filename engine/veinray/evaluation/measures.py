@@ -71,7 +71,9 @@ def measure(
         )
 
     rates = with_intervals(rates_of, len(subjects), len(searches))
-    rejections = [rejection(c, p.problem) for c, p in zip(captures, probes, strict=True) if p.problem]
+    rejections = [
+        rejection(c, p.problem, p.code or "unreadable") for c, p in zip(captures, probes, strict=True) if p.problem
+    ]
     rates["failure_to_acquire"] = wilson(len(rejections) / len(captures), len(captures))
     far, frr = verification.curve()
     evaluation = Evaluation(

@@ -70,7 +70,12 @@ def _without_copies(probes: list[Probe]) -> list[Probe]:
         probe
         if probe.views is None or first.setdefault(probe.sample, probe) is probe
         else replace(
-            probe, views=None, quality=None, sample=b"", problem=f"the same image as {first[probe.sample].name}"
+            probe,
+            views=None,
+            quality=None,
+            sample=b"",
+            code="same_image",
+            problem=f"the same image as {first[probe.sample].name}",
         )
         for probe in probes
     ]

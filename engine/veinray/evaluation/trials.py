@@ -14,6 +14,7 @@ from veinray.cluster.runtime import Runtime
 from veinray.drafts.context import Context
 from veinray.drafts.preparation import prepare
 from veinray.errors import InputError
+from veinray.gallery.answers import Search
 from veinray.gallery.identification import answer
 from veinray.gallery.searcher import OpenVersion, Searcher
 from veinray.index.cache import owner_keys
@@ -23,12 +24,13 @@ from veinray.kernels.arrays import Array
 from veinray.kernels.threads import chunks, cores, ordered_map
 from veinray.results import Identification
 from veinray.settings import Settings
+from veinray.stages.catalogue import PARTS
 from veinray.store.segments import MAX_ROWS, label_table, make_table, write_segment
 from veinray.store.snapshot import Snapshot, State
 from veinray.store.store import Store
 from veinray.workers.tasks import Probe, label_row
 
-_MOST_PAIRS = 2_000_000  # of templates in a split; beyond that, impostors are sampled
+_MOST_PAIRS = 500_000  # of templates in a split; beyond that, impostors are sampled
 
 
 def extract_probes(runtime: Runtime, settings: Settings, captures: Sequence[Capture]) -> list[Probe]:
@@ -48,14 +50,14 @@ class Comparisons:
 class ScratchGallery:
     def __init__(self, context: Context, snapshot: Snapshot) -> None:
         self.snapshot, self._searcher = snapshot, Searcher(context)
-        self.view, self._shard = OpenVersion.local(context.store.folder, snapshot)
+        self.version, self._shard = OpenVersion.local(context.store.folder, snapshot)
         subjects = context.store.labels.all(snapshot.segments)["subject"].unique().to_pylist()
         self.subjects = dict(sorted(zip(owner_keys(subjects).tolist(), subjects, strict=True)))
 
     def identify(
         self, probes: Sequence[Probe], top: int, fpir: float, exhaustive: bool = False
     ) -> list[Identification]:
-        batches = chunks(([probe] for probe in probes), 64)
+        batches = chunks((Search([probe]) for probe in probes), 64)
         return [
             found
             for batch in batches
@@ -64,21 +66,20 @@ class ScratchGallery:
 
     def compare(self, probes: Sequence[Probe], mates: Sequence[str]) -> Iterator[Comparisons]:
         """Each probe against its mate and everyone else, or a seeded sample of everyone else."""
-        cascade, keys = self.view.cascade, np.array(list(self.subjects), np.uint64)
+        cascade, keys = self.version.cascade, np.array(list(self.subjects), np.uint64)
         share = min(1, _MOST_PAIRS / (len(probes) * self.snapshot.rows))
 
         def run(place: int) -> Comparisons:
             if (views := probes[place].views) is None:
-                return Comparisons([], np.empty(0), np.empty((0, 3)), False)
-            entries, mate = self.view.encoder.encode(views), owner_keys([mates[place]])
+                return Comparisons([], np.empty(0), np.empty(0, PARTS), False)
+            probe, mate = self.version.encoder.probes(views[None]), owner_keys([mates[place]])
             drawn = (
                 np.random.default_rng(place).choice(keys, max(2, round(share * len(keys))), replace=False)
                 if share < 1
                 else keys
             )
-            rows = self._shard.rows_of(np.union1d(drawn, mate))
-            best = cascade.rank(np.concatenate([self._shard.compare(entry, rows) for entry in entries]))
-            listed = np.concatenate(self._shard.shortlist(entries, cascade.lengths(10)[0], None))
+            (best,) = cascade.against(probe, [np.union1d(drawn, mate)])
+            (listed,) = self._shard.shortlist(probe, cascade.lengths(10).shortlisted, None)
             names = [self.subjects[owner] for owner in best["owner"].tolist()]
             return Comparisons(
                 names, cascade.calibration.fuse(best["parts"]), best["parts"], mate[0] in listed["owner"]

@@ -35,7 +35,7 @@ def hand_pose(hand: Hand) -> tuple[Array, Array, float]:
         behind = (knuckles - along) / width
         measured = (behind > _MEASURED[0]) & (behind < _MEASURED[1])
         if measured.sum() < 50:
-            raise ImageError("no hand found")
+            raise ImageError("no hand found", "no_hand")
         along, across = along[measured], across[measured]
         width = float(np.sqrt(12) * across.std())
         lean = float(np.mean((along - along.mean()) * across) / along.var())

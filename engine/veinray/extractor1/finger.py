@@ -28,7 +28,7 @@ def finger_region(capture: Grey, side: int) -> Region:
     small = shrink(capture, _LONG_SIDE)
     across, upright = _trace(small), _trace(np.ascontiguousarray(np.rot90(small)))
     if max(across.strength, upright.strength) < _MIN_EDGE:
-        raise ImageError("no finger found (for ready regions, enrol with --cropped)")
+        raise ImageError("no finger found (for ready regions, enrol with --cropped)", "no_finger")
     if across.strength >= upright.strength:
         return _straighten(capture, across, side)
     region = _straighten(np.ascontiguousarray(np.rot90(capture)), upright, side)
@@ -108,7 +108,7 @@ def _straighten(capture: Grey, edges: _Edges, side: int) -> Region:
 
 
 def _smooth(columns: Array, edge: Array) -> np.poly1d:
-    """A cubic through an edge, deaf to the stretches where the trace strayed."""
+    """A cubic through an edge, ignoring outliers."""
     curve = np.poly1d(np.polyfit(columns, edge, 1))
     for _ in range(3):
         curve = np.poly1d(np.polyfit(columns, edge, 3, w=1 / (1 + ((edge - curve(columns)) / 3) ** 2)))

@@ -40,13 +40,13 @@ def find_hand(capture: Grey) -> Hand:
     mask = cv2.morphologyEx(mask, cv2.MORPH_OPEN, cv2.getStructuringElement(cv2.MORPH_ELLIPSE, (5, 5)))
     contours, _ = cv2.findContours(mask, cv2.RETR_EXTERNAL, cv2.CHAIN_APPROX_NONE)
     if not contours:
-        raise ImageError("no hand found")
+        raise ImageError("no hand found", "no_hand")
     contour = max(contours, key=lambda c: cv2.contourArea(c) ** 2 / len(c))
     mask = cv2.drawContours(np.zeros_like(mask), [contour], -1, 1, cv2.FILLED)
     depth = distance_inside(mask)
     framed = mask[[0, -1]].sum() + mask[:, [0, -1]].sum()  # uneven light has no outline of its own
     if depth.max() < _MIN_RADIUS * max(mask.shape) or framed > 0.65 * len(contour):
-        raise ImageError(_NO_OUTLINE)
+        raise ImageError(_NO_OUTLINE, "no_hand")
     return Hand(image, mask, contour[:, 0].astype(np.float32), depth)
 
 
@@ -67,10 +67,10 @@ def _foreground(image: Grey) -> Grey:
     capped = np.minimum(image, np.uint8(1.2 * min(thick, 212)))
     _, bright = cv2.threshold(capped, 0, 1, cv2.THRESH_OTSU)
     if not 0 < bright.mean() < 1:
-        raise ImageError("no hand found")
+        raise ImageError("no hand found", "no_hand")
     high, low = cv2.mean(capped, bright)[0], cv2.mean(capped, 1 - bright)[0]
     if high < _MIN_CONTRAST * low + 2:
-        raise ImageError(_NO_OUTLINE)
+        raise ImageError(_NO_OUTLINE, "no_hand")
     rim = np.r_[bright[0], bright[-1], bright[:, 0], bright[:, -1]]
     if rim.mean() > 0.6 and (middle > (high + low) / 2).mean() < 0.5:  # a hand against a light
         return 1 - bright

@@ -3,10 +3,10 @@
 import builtins
 from collections.abc import Iterator, Sequence
 from functools import cached_property
-from typing import TYPE_CHECKING, Any, Self
+from typing import TYPE_CHECKING, Any, Literal, Self, overload
 
 from veinray.cluster.compute import Compute
-from veinray.decision.calibration import DEFAULT_FMR, DEFAULT_FPIR, FALSE_PAIRS
+from veinray.decision.calibration import DEFAULT_FMR, DEFAULT_FPIR, FALSE_PAIRS, LEAST_RATE
 from veinray.errors import UsageError
 from veinray.gallery.spellings import Spellings
 from veinray.inputs.capture import Capture, subject_id
@@ -20,14 +20,15 @@ from veinray.results import (
     Identification,
     Info,
     Operation,
+    Receipt,
     Sample,
+    Stray,
     Verification,
 )
 from veinray.store.store import Store
 
 if TYPE_CHECKING:
     from veinray.drafts.context import Context
-    from veinray.gallery.erasure import Erasure
     from veinray.gallery.explanation import Explanation
     from veinray.gallery.searcher import Searcher
 
@@ -83,6 +84,7 @@ class Gallery:
         dry_run: bool = False,
         restore_erased: bool = False,
         reject_duplicates: bool = False,
+        allow_unlike: bool = False,
         group: str | None = None,
     ) -> Enrolment:
         """Add a manifest, a data frame, a folder, `Capture`s, or images of one `subject`. It is safe to repeat.
@@ -97,18 +99,23 @@ class Gallery:
             subject_id(subject)
         elif given:
             raise UsageError("an instance or a session needs a subject")
-        request = Request(modality, cropped, profile, dry_run, restore_erased, reject_duplicates, group)
+        request = Request(modality, cropped, profile, dry_run, restore_erased, reject_duplicates, group, allow_unlike)
         return enroll(self._context, Captures(source, True, pattern, given, self._spellings.speller()), request)
 
     def enroll_each(
-        self, enrolments: Sequence[Sequence[Capture]], *, restore_erased: bool = False, reject_duplicates: bool = False
+        self,
+        enrolments: Sequence[Sequence[Capture]],
+        *,
+        restore_erased: bool = False,
+        reject_duplicates: bool = False,
+        allow_unlike: bool = False,
     ) -> builtins.list[Enrolment]:
         """Add several lists of captures to an existing gallery in one run, and report on each list separately."""
         from veinray.gallery.enrolment import Request, enroll_each
 
         self._store.snapshot()
         captures = Captures([c for own in enrolments for c in own], True, spell=self._spellings.speller())
-        request = Request(restore_erased=restore_erased, reject_duplicates=reject_duplicates)
+        request = Request(restore_erased=restore_erased, reject_duplicates=reject_duplicates, allow_unlike=allow_unlike)
         return enroll_each(self._context, captures, request, [len(own) for own in enrolments])
 
     def identify(
@@ -151,22 +158,35 @@ class Gallery:
         """A search with one or more images of a person, and a picture of each stage that they got through."""
         from veinray.gallery.explanation import explain
         from veinray.gallery.identification import check_options
-        from veinray.gallery.joint_explanation import join
 
         check_options(fpir, top)
-        captures = one_person(image)
-        each = [explain(self._context, self._searcher, capture, top, fpir) for capture in captures]
-        return each[0] if len(each) == 1 else join(self.identify(captures, top=top, fpir=fpir)[0], each)
+        return explain(self._context, self._searcher, one_person(image), top, fpir)
 
-    def dedupe(self, *, false_pairs: float = FALSE_PAIRS) -> builtins.list[Duplicate]:
-        """Pairs of subjects that share a hand or finger, best first. About `false_pairs` of them are chance."""
+    @overload
+    def dedupe(
+        self, *, false_pairs: float | None = None, strays: Literal[False] = False
+    ) -> builtins.list[Duplicate]: ...
+
+    @overload
+    def dedupe(self, *, strays: Literal[True]) -> builtins.list[Stray]: ...
+
+    def dedupe(self, *, false_pairs: float | None = None, strays: bool = False) -> builtins.list[Any]:
+        """Pairs of subjects that share a hand or finger, best first. About `false_pairs` (0.1) of them are chance.
+
+        With `strays`, the samples that do not match the rest of their own record.
+        """
         from veinray.gallery.duplicates import dedupe
+        from veinray.gallery.strays import find_strays
 
-        if not false_pairs > 0:
-            raise UsageError("the number of false pairs must be above 0")
-        return dedupe(self._context, self._searcher, false_pairs)
+        if strays and false_pairs is not None:
+            raise UsageError("the number of false pairs does not apply to strays")
+        if false_pairs is not None and not false_pairs >= LEAST_RATE:
+            raise UsageError(f"the number of false pairs must be at least {LEAST_RATE}")
+        if strays:
+            return find_strays(self._context, self._searcher)
+        return dedupe(self._context, self._searcher, false_pairs or FALSE_PAIRS)
 
-    def erase(self, *subjects: str, samples: Sequence[str] = ()) -> "Erasure":
+    def erase(self, *subjects: str, samples: Sequence[str] = ()) -> Receipt:
         """Remove either subjects or single samples from every file. With neither, finish an interrupted erasure."""
         from veinray.gallery.erasure import erase
 
@@ -187,11 +207,16 @@ class Gallery:
         index(self._context, refit)
         return self.info()
 
-    def reextract(self, *, profile: str | None = None, drop_missing: bool = False) -> Enrolment:
-        """Make every template anew from its recorded path. Only with `drop_missing` may an image be gone."""
+    def reextract(
+        self, *, profile: str | None = None, drop_missing: bool = False, images: Source | None = None
+    ) -> Enrolment:
+        """Make every template anew, from the same pixels among `images` or else from its recorded path.
+
+        Only with `drop_missing` may an image be gone.
+        """
         from veinray.gallery.reextraction import reextract
 
-        return reextract(self._context, profile, drop_missing)
+        return reextract(self._context, profile, drop_missing, None if images is None else Captures(images, False))
 
     def check(self) -> CheckReport:
         """Verify every checksum and count, and rebuild damaged caches."""

@@ -1,6 +1,7 @@
 """Enrolment: workers extract and write Parquet, and the driver commits it as it arrives."""
 
 import time
+from collections import defaultdict
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from itertools import chain, repeat
@@ -13,8 +14,8 @@ from veinray.cluster.bulk import enrol_all
 from veinray.drafts.compaction import drop_rows
 from veinray.drafts.context import Context
 from veinray.drafts.preparation import Occasion, prepare
-from veinray.errors import UsageError
-from veinray.gallery.duplicates import enrolled_twice
+from veinray.drafts.vetting import Findings, Newcomer, vet
+from veinray.errors import Code, ImageError, UsageError
 from veinray.inputs.capture import Capture
 from veinray.inputs.sources import Captures
 from veinray.results import Enrolment, Planned, Rejection
@@ -40,26 +41,30 @@ class Request:
     restore_erased: bool = False
     reject_duplicates: bool = False
     group: str | None = None
+    allow_unlike: bool = False
 
 
 @dataclass(frozen=True)
 class _Verdict:
-    """What becomes of one capture: it is rejected with a `cause`, or is `new`, or is already in the gallery."""
+    """What becomes of one capture: it has a `refusal`, or is `new`, or is already in the gallery."""
 
     outcome: Outcome
-    cause: str | None
+    refusal: ImageError | None
     new: bool
     changed: bool  # its path held another image before
+    unlike: bool  # it matches none of its subject's earlier samples
 
     def count_in(self, report: Enrolment) -> None:
-        if self.cause:
-            report.rejections.append(rejection(self.outcome.capture, self.cause))
+        if self.refusal:
+            report.rejections.append(rejection(self.outcome.capture, str(self.refusal), self.refusal.code))
         elif self.new:
             report.enrolled += 1
         else:
             report.already_there += 1
         if self.changed:
             report.changed.append(self.outcome.capture.name)
+        if self.unlike:
+            report.unlike.append(self.outcome.capture.name)
 
 
 def enroll(context: Context, captures: Captures, request: Request) -> Enrolment:
@@ -93,15 +98,15 @@ def _run(context: Context, captures: Captures, request: Request, reports: Iterat
             pending.append(result)
             done += len(result.outcomes)
             if (now := time.monotonic()) >= due and done < captures.count:
-                _commit(context, first, pending, request, reports, "midway")
+                _commit(context, first, pending, request, order.known, reports, "midway")
                 pending, spent = [], time.monotonic() - now
                 due = time.monotonic() + min(_COMMIT_EVERY * (1 + spent), _COMMIT_AT_LEAST_EVERY)
-        return _commit(context, first, pending, request, reports, "end")
+        return _commit(context, first, pending, request, order.known, reports, "end")
 
 
-def rejection(capture: Capture, cause: str) -> Rejection:
+def rejection(capture: Capture, cause: str, code: Code) -> Rejection:
     """With the full path, so that the table of rejections works as a manifest from anywhere."""
-    return Rejection(capture.path or capture.name, capture.subject, capture.instance, capture.session, cause)
+    return Rejection(capture.path or capture.name, capture.subject, capture.instance, capture.session, cause, code)
 
 
 def _starting_point(context: Context, request: Request) -> Snapshot:
@@ -146,7 +151,7 @@ def _dry_run(
     results = enrol_all(context.runtime, first.state.settings, captures, captures.count, order, None)
     outcomes = [outcome for result in results for outcome in result.outcomes]
     labels = _read(context.store, first, lambda snapshot: _related(context.store, snapshot, outcomes))
-    for verdict in _judge(outcomes, labels, {}):
+    for verdict in _judge(outcomes, labels, Findings()):
         verdict.count_in(report := next(reports))
         if verdict.new:
             capture = verdict.outcome.capture
@@ -158,6 +163,7 @@ def _commit(
     first: Snapshot,
     results: list[Enrolled],
     request: Request,
+    known: HashSet,
     reports: Iterator[Enrolment],
     occasion: Occasion,
 ) -> int:
@@ -174,14 +180,17 @@ def _commit(
         def drafted(verdicts: list[_Verdict]) -> Snapshot:
             rows = [verdict for verdict in verdicts if verdict.outcome.extracted]  # one for each row of `parts`
             kept = drop_rows(store.folder, parts, np.flatnonzero([not row.new for row in rows]))
-            newcomers = {row.outcome.capture.subject for row in rows if row.new} - set(labels["subject"].to_pylist())
+            subjects = {row.outcome.capture.subject for row in rows if row.new} - set(labels["subject"].to_pylist())
             draft = replace(base, segments=(*base.segments, *kept))
-            return prepare(context, draft, occasion, base.state.subjects + len(newcomers))
+            return prepare(context, draft, occasion, base.state.subjects + len(subjects))
 
-        verdicts = _judge(outcomes, labels, {})
-        if request.reject_duplicates and (new := [verdict.outcome.sample for verdict in verdicts if verdict.new]):
-            verdicts = _judge(outcomes, labels, enrolled_twice(context, drafted(verdicts), new))
-        draft, added = drafted(verdicts), sum(verdict.new for verdict in verdicts)
+        verdicts = _judge(outcomes, labels, Findings())
+        draft, newcomers = drafted(verdicts), _newcomers(verdicts, labels, known, request)
+        if any(newcomer.record or newcomer.whole_gallery for newcomer in newcomers):
+            findings = vet(context, draft, newcomers)
+            verdicts = _judge(outcomes, labels, findings)
+            draft = drafted(verdicts) if findings.refused else draft
+        added = sum(verdict.new for verdict in verdicts)
         if added or draft.state != base.state:
             base = store.commit(base, draft, "enroll", added=added)
         for verdict in verdicts:
@@ -202,17 +211,30 @@ def _related(store: Store, snapshot: Snapshot, outcomes: list[Outcome]) -> pa.Ta
     )
 
 
-def _judge(outcomes: list[Outcome], labels: pa.Table, refused: dict[bytes, str]) -> list[_Verdict]:
-    """In order, so that of two copies of an image the first is the new one. `refused` gives causes by sample."""
+def _newcomers(verdicts: list[_Verdict], labels: pa.Table, known: HashSet, request: Request) -> list[Newcomer]:
+    """The new samples, each with the checks that it needs. `known` holds the samples from before this enrolment."""
+    records = defaultdict(list)
+    for subject, sample in zip(labels["subject"].to_pylist(), labels["sample"].to_pylist(), strict=True):
+        if not request.allow_unlike and sample in known:
+            records[subject].append(sample)
+    outcomes = (verdict.outcome for verdict in verdicts if verdict.new)
+    return [
+        Newcomer(o.sample, o.capture.instance, records[o.capture.subject], request.reject_duplicates) for o in outcomes
+    ]
+
+
+def _judge(outcomes: list[Outcome], labels: pa.Table, findings: Findings) -> list[_Verdict]:
+    """In order, so that of two copies of an image the first is the new one."""
     owners = dict(zip(labels["sample"].to_pylist(), labels["subject"].to_pylist(), strict=True))
     reused = set(labels["path"].drop_null().to_pylist())
     verdicts = []
     for outcome in outcomes:
         capture, owner = outcome.capture, owners.get(outcome.sample)
-        cause = capture.problem or refused.get(outcome.sample)
-        if not cause and owner not in (None, capture.subject):
-            cause = f"the same image is enrolled under subject '{owner}'"
-        if new := not cause and owner is None:
+        refusal = ImageError(capture.problem, capture.code) if capture.problem else findings.refused.get(outcome.sample)
+        if not refusal and owner not in (None, capture.subject):
+            refusal = ImageError(f"the same image is enrolled under subject '{owner}'", "same_image")
+        if new := not refusal and owner is None:
             owners[outcome.sample] = capture.subject
-        verdicts.append(_Verdict(outcome, cause, new, new and capture.path in reused))
+        changed, unlike = new and capture.path in reused, new and outcome.sample in findings.unlike
+        verdicts.append(_Verdict(outcome, refusal, new, changed, unlike))
     return verdicts

@@ -1,7 +1,7 @@
 """Removing subjects or samples from every file of a gallery."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from datetime import UTC, datetime
 
 import pyarrow as pa
@@ -19,11 +19,6 @@ from veinray.store.snapshot import Snapshot
 from veinray.store.store import Store
 
 
-@dataclass(frozen=True)
-class Erasure(Receipt):
-    look_alikes: list[str]  # subjects that remain, whose IDs differ from an erased one only in the kind of space
-
-
 def check_choice(subjects: Sequence[str], samples: Sequence[str]) -> None:
     if subjects and samples:
         raise UsageError(
@@ -31,7 +26,7 @@ def check_choice(subjects: Sequence[str], samples: Sequence[str]) -> None:
         )
 
 
-def erase(context: Context, spellings: Spellings, subjects: Sequence[str], samples: Sequence[str]) -> Erasure:
+def erase(context: Context, spellings: Spellings, subjects: Sequence[str], samples: Sequence[str]) -> Receipt:
     """Commit the gallery without them, delete every file that it no longer needs, and commit that this is done."""
     store = context.store
     check_choice(subjects, samples)
@@ -60,7 +55,7 @@ def erase(context: Context, spellings: Spellings, subjects: Sequence[str], sampl
         deleted = len(base.files() - latest.files()) + finish_erasure(context)
         when = datetime.now(UTC).isoformat(timespec="seconds")
         version = store.snapshot().version
-        return Erasure(subjects, len(found), refit, deleted, version, when, spellings.look_alikes(subjects))
+        return Receipt(subjects, len(found), refit, deleted, version, when, spellings.look_alikes(subjects))
 
 
 def finish_erasure(context: Context) -> int:

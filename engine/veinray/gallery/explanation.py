@@ -6,22 +6,22 @@ import numpy as np
 
 from veinray.drafts.context import Context
 from veinray.errors import ImageError
-from veinray.extractor1.acquire import find_region
+from veinray.gallery.answers import Search
+from veinray.gallery.hints import TRIED, likely_cause
 from veinray.gallery.identification import answer
 from veinray.gallery.searcher import OpenVersion, Searcher
 from veinray.index.cache import owner_keys
 from veinray.inputs.capture import Capture
 from veinray.kernels.arrays import Array
 from veinray.pictures import drawing
-from veinray.regions.region import SIDE, square
 from veinray.results import Candidate, Identification
 from veinray.search.shard import Shard
-from veinray.stages.alignment import align
-from veinray.templates.extractor import network_input
-from veinray.templates.scf import contrast_weights
-from veinray.templates.slic import slic
-from veinray.templates.spf import equalise
-from veinray.workers.tasks import probe_batch, read_capture
+from veinray.settings import Settings
+from veinray.stages.catalogue import stages_of
+from veinray.stages.extraction import region_of
+from veinray.stages.ridges import Ridges
+from veinray.templates.cylinder import unwrapped
+from veinray.workers.tasks import Probe, probe_batch, read_capture
 
 _OVERLAYS = 3
 
@@ -33,6 +33,7 @@ class Explanation:
     identification: Identification
     stages: dict[str, Array]  # by title, as far as the image got
     overlays: list[Array]  # the probe's veins (green) over those of the first few candidates (magenta)
+    hint: str | None = None  # the likely cause, if the images would match but for a mistake such as mirroring
 
     def png(self) -> bytes:
         """All of it on one sheet."""
@@ -42,52 +43,55 @@ class Explanation:
         return drawing.png(drawing.sheet(self.stages | dict(zip(titles, self.overlays, strict=False)), verdict))
 
 
-def explain(context: Context, searcher: Searcher, capture: Capture, top: int, fpir: float) -> Explanation:
+def explain(context: Context, searcher: Searcher, captures: list[Capture], top: int, fpir: float) -> Explanation:
     state = context.store.snapshot().state
     context.require_same_extractor(state)
-    settings = state.settings
-    (probe,) = probe_batch(context.runtime.worker(settings), [capture])
-    (found,) = answer(searcher, state, [[probe]], top, fpir)
+    search = Search(probe_batch(context.runtime.worker(state.settings), captures))
+    (found,) = answer(searcher, state, [search], top, fpir)
+    stages = {
+        f"{title}, image {number}" if len(captures) > 1 else title: picture
+        for number, (capture, probe) in enumerate(zip(captures, search.images, strict=True), 1)
+        for title, picture in _stages(capture, probe, state.settings).items()
+    }
 
-    stages = {}
+    def overlays(version: OpenVersion) -> list[Array]:
+        probes = version.encoder.probes(search.templates)
+        return [_overlay(version, probes, candidate) for candidate in found.candidates[:_OVERLAYS]]
+
+    drawn = searcher.run(overlays, lambda snapshot: []) if found.candidates and state.settings.ridges else []
+    hint = likely_cause(context, searcher, captures[:TRIED]) if found.decision in ("no_match", "error") else None
+    return Explanation(found, stages, drawn, hint)
+
+
+def _stages(capture: Capture, probe: Probe, settings: Settings) -> dict[str, Array]:
+    """As far as the image gets."""
+    pictures = {}
     try:
         pixels = read_capture(capture)
-        stages["Capture"] = drawing.outlined(pixels, None)
-        region = find_region(pixels, settings)
+        pictures["Capture"] = drawing.outlined(pixels, None)
+        region = region_of(pixels, settings)
     except ImageError:
-        return Explanation(found, stages, [])
-    stages |= {
+        return pictures
+    pictures = {
         "Capture": drawing.outlined(pixels, region.outline),
         "Region": drawing.masked(region.pixels, region.skin),
     }
-    if (templates := probe.views) is None:
-        return Explanation(found, stages, [])
-    image, even = (
-        network_input(region, settings.descriptor),
-        equalise(square(region.pixels, SIDE), settings.superpixels),
-    )
-    stages["SCF weights"] = drawing.weighted(image, contrast_weights(image[None])[0])
-    stages["Superpixels"] = drawing.bordered(
-        even, slic(even, settings.superpixels.grid, settings.superpixels.compactness)
-    )
-    if not settings.ridges:
-        return Explanation(found, stages, [])
-    stages["Ridge map"] = drawing.rgb(drawing.veins(templates[0]["ridges"]))
-
-    def overlays(view: OpenVersion) -> list[Array]:
-        entries = view.encoder.encode(templates)
-        return [_overlay(view, entries, candidate) for candidate in found.candidates[:_OVERLAYS]]
-
-    return Explanation(found, stages, searcher.run(overlays, lambda snapshot: []))
+    if settings.unwrapped:
+        region = unwrapped(region)
+        pictures["Unwrapped"] = drawing.masked(region.pixels, region.skin)
+    if probe.views is not None:
+        for stage in stages_of(settings):
+            pictures[stage.title] = stage.picture(region, probe.views[0])
+    return pictures
 
 
-def _overlay(view: OpenVersion, entries: Array, candidate: Candidate) -> Array:
-    """The candidate's best sample, under the view of the probe that matched it."""
-    cascade = view.cascade
-    lists = [cascade.rank(scored) for scored in cascade.against(entries, owner_keys([candidate.subject]))]
+def _overlay(version: OpenVersion, probes: Array, candidate: Candidate) -> Array:
+    """The candidate's best sample, under the image and view that matched it best."""
+    cascade = version.cascade
+    lists = cascade.against(probes, [owner_keys([candidate.subject])] * len(probes))
     if not len(lists[0]):  # erased since the search
-        return drawing.rgb(drawing.veins(entries[0]["ridges"]))
-    turn = int(np.argmax([cascade.calibration.fuse(scored["parts"])[0] for scored in lists]))
-    theirs = np.concatenate(cascade.shards.each(Shard.ridges, lists[turn]))
-    _, (transform,) = align(entries[turn]["ridges"], theirs, view.snapshot.state.settings.modality)
-    return drawing.overlay(entries[turn]["ridges"], theirs[0], transform)
+        return drawing.rgb(drawing.veins(probes[0, 0][Ridges.name]))
+    image = int(cascade.calibration.fuse(np.concatenate(lists)["parts"]).argmax())
+    (theirs,) = np.concatenate(cascade.shards.each(Shard.fetch, Ridges.name, lists[image]))
+    (best,) = lists[image]
+    return drawing.overlay(probes[image, best["view"]][Ridges.name], theirs, best["pose"])

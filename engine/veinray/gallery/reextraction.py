@@ -1,6 +1,8 @@
-"""Making every template again from its recorded path, and swapping all of them in with one commit."""
+"""Making every template again from its image, and swapping all of them in with one commit."""
 
+from collections import Counter
 from collections.abc import Iterator
+from contextlib import suppress
 from dataclasses import replace
 from typing import Any
 
@@ -10,56 +12,97 @@ from veinray.cluster.bulk import enrol_all
 from veinray.drafts.compaction import compact, drop_rows
 from veinray.drafts.context import Context
 from veinray.drafts.preparation import prepare
-from veinray.errors import InputError
+from veinray.errors import ImageError, InputError
 from veinray.gallery.enrolment import rejection
-from veinray.inputs.capture import Capture
+from veinray.inputs.capture import Capture, Image
+from veinray.inputs.images import content_hash
+from veinray.inputs.sources import Captures
 from veinray.io import files
+from veinray.kernels.threads import cores, ordered_map
 from veinray.results import Enrolment, Rejection
-from veinray.settings import EXTRACTOR_VERSION, Settings
+from veinray.settings import Settings
 from veinray.store.segments import Segment
-from veinray.workers.tasks import EnrolOrder, HashSet
+from veinray.workers.tasks import EnrolOrder, HashSet, read_capture
 
 
-def reextract(context: Context, profile: str | None, drop_missing: bool) -> Enrolment:
+def reextract(context: Context, profile: str | None, drop_missing: bool, images: Captures | None) -> Enrolment:
     store = context.store
+    store.snapshot()
+    elsewhere = _by_pixels(context, images) if images else {}
     with store.editing("exclusive") as base:
 
         def rows() -> Iterator[dict[str, Any]]:
             return (row for labels in store.labels.each(base.segments) for row in labels.to_pylist())
 
+        def captures() -> Iterator[Capture]:
+            return (_capture(row, elsewhere.get(row["sample"])) for row in rows())
+
         old, lease = base.state.settings, store.leases.held["exclusive"]
         settings = Settings.of(old.modality, old.cropped, profile or old.profile)
-        _refuse_losses([rejection(c, c.problem) for c in map(_recorded, rows()) if c.problem], drop_missing)
+        if not drop_missing:  # at once, and not after hours of extraction
+            _refuse([rejection(c, c.problem, "missing") for c in captures() if c.problem], {}, [])
 
-        report, expected = Enrolment(), rows()
+        report, expected, rejected, kept = Enrolment(), rows(), {}, Counter[str | None]()
         segments: list[Segment] = []
         order = EnrolOrder(store.folder.url, HashSet(b""), HashSet(b""), base.state.key)
-        for result in enrol_all(context.runtime, settings, map(_recorded, rows()), base.rows, order, lease):
+        for result in enrol_all(context.runtime, settings, captures(), base.rows, order, lease):
             changed = []
             for outcome in result.outcomes:
-                if differs := outcome.sample != next(expected)["sample"]:
-                    cause = outcome.capture.problem or "the file now holds another image"
-                    report.rejections.append(rejection(outcome.capture, cause))
-                report.enrolled += not differs
+                capture, sample = outcome.capture, next(expected)["sample"]
+                if differs := outcome.sample != sample:
+                    cause = "the file now holds another image" if outcome.sample else str(capture.problem)
+                    report.rejections.append(rejection(capture, cause, "missing"))
+                elif capture.problem:
+                    rejected[sample] = rejection(capture, capture.problem, capture.code)
+                else:
+                    kept[capture.subject] += 1
                 changed += [differs] if outcome.extracted else []
             segments += drop_rows(store.folder, [result.segment], np.flatnonzero(changed)) if result.segment else ()
-        _refuse_losses(report.rejections, drop_missing)
+        emptied = sorted({str(lost.subject) for lost in rejected.values() if lost.subject not in kept})
+        _refuse([] if drop_missing else report.rejections, rejected, emptied)
 
         draft = replace(base, segments=compact(store.folder, segments, thorough=True)).with_state(
-            settings=settings, weights=context.runtime.weights(settings).digest, extractor=EXTRACTOR_VERSION, model=None
+            settings=settings, weights=context.runtime.weights(settings).digest, model=None
         )
-        latest = store.commit(base, prepare(context, draft), "reextract", report.enrolled, base.rows)
-        return replace(report, gallery_version=latest.version)
+        latest = store.commit(base, prepare(context, draft), "reextract", kept.total(), base.rows)
+        return replace(report, enrolled=kept.total(), gallery_version=latest.version)
 
 
-def _recorded(row: dict[str, Any]) -> Capture:
-    path = row["path"]
-    problem = "it was not enrolled from a file" if path is None else None if files.exists(path) else "no such file"
+def _by_pixels(context: Context, images: Captures) -> dict[bytes, Image]:
+    """Each image by the hash that a sample of it would have. What cannot be read can be nobody's sample."""
+
+    def identify(capture: Capture) -> dict[bytes, Image]:
+        with suppress(ImageError):
+            return {content_hash(read_capture(capture)): capture.image}
+        return {}
+
+    found: dict[bytes, Image] = {}
+    with context.runtime.progress("Reading", images.count) as advance:
+        for one in ordered_map(identify, images, cores()):
+            found |= one
+            advance(1)
+    return found
+
+
+def _capture(row: dict[str, Any], image: Image | None) -> Capture:
+    path, problem = row["path"], None
+    if image is None:
+        image = path or b""
+        problem = "it was not enrolled from a file" if path is None else None if files.exists(path) else "no such file"
     name = path or f"a sample of {row['subject']}"
-    return Capture(path or b"", row["subject"], row["instance"], row["session"], name=name, problem=problem)
+    return Capture(image, row["subject"], row["instance"], row["session"], name=name, problem=problem)
 
 
-def _refuse_losses(losses: list[Rejection], allowed: bool) -> None:
-    if losses and not allowed:
-        lines = "".join(f"\n  {lost.path}: {lost.cause}" for lost in losses)
-        raise InputError(f"nothing was changed, since these samples would be lost; --drop-missing accepts that:{lines}")
+def _refuse(missing: list[Rejection], rejected: dict[bytes, Rejection], emptied: list[str]) -> None:
+    """Raise if any sample would be lost. `emptied` are the subjects that the `rejected` would leave with none."""
+    lines = []
+    if missing:
+        lines += ["These images are missing. --images finds them elsewhere, and --drop-missing drops their samples:"]
+        lines += (f"  {lost.path}: {lost.cause}" for lost in missing)
+    if rejected:
+        lines += ["This extractor rejects these images. Enrol better ones, then remove them with `erase --sample`:"]
+        lines += (f"  {lost.path} (sample {sample.hex()}): {lost.cause}" for sample, lost in rejected.items())
+    if emptied:
+        lines += ["Without them, these subjects would have no sample:", *(f"  {subject}" for subject in emptied)]
+    if lines:
+        raise InputError("\n".join(["nothing was changed, since samples would be lost.", *lines]))

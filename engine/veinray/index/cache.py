@@ -16,6 +16,7 @@ from veinray.errors import CacheError
 from veinray.index.rows import gather, seal
 from veinray.index.shortlist import pack_codes
 from veinray.kernels.arrays import Array
+from veinray.stages.descriptor import Descriptor
 
 _HEADER = struct.Struct("<4sIQQ")  # magic, checksum, and the lengths of the labels and the codes
 _MAGIC = b"vrc1"  # change it with the layout, and old caches are rebuilt
@@ -31,7 +32,7 @@ def build_cache(labels: pa.Table, entries: Array) -> bytes:
     sink, labels = pa.BufferOutputStream(), labels.select(_LABELS).combine_chunks()
     with pa.ipc.new_stream(sink, labels.schema) as stream:
         stream.write_table(labels)
-    named, codes = sink.getvalue().to_pybytes(), pack_codes(entries["vector"])
+    named, codes = sink.getvalue().to_pybytes(), pack_codes(entries[Descriptor.name])
     eager = named + owner_keys(labels["subject"].to_pylist()).tobytes() + codes
     parts = [_HEADER.pack(_MAGIC, zlib.crc32(eager), len(named), len(codes)), eager]
     for stage in entries.dtype.names or ():

@@ -11,8 +11,8 @@ import faiss
 import numpy as np
 
 from veinray.errors import ClusterError
-from veinray.index.encoder import VECTOR_DEVIATION
 from veinray.kernels.arrays import Array
+from veinray.stages.descriptor import VECTOR_DEVIATION
 from veinray.stages.whitening import DIMENSIONS
 
 EXACT_UP_TO = 20_000  # templates

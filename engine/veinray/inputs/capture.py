@@ -8,7 +8,7 @@ from typing import IO, TYPE_CHECKING, Any, Union
 
 from numpy.typing import NDArray
 
-from veinray.errors import InputError, UsageError
+from veinray.errors import Code, InputError, UsageError
 from veinray.limits import MAX_LABEL_LENGTH
 
 if TYPE_CHECKING:
@@ -38,6 +38,7 @@ class Capture:
     search: str | None = None  # probes that share this are searched as one
     name: str = ""  # what results call it; by default its path
     problem: str | None = None  # why its source already knows that it cannot be used
+    code: Code = "bad_label"  # of that problem
 
     @property
     def path(self) -> str | None:

@@ -4,7 +4,7 @@ import os
 import re
 from collections.abc import Iterator, Sequence
 
-from veinray.errors import UsageError
+from veinray.errors import Code, UsageError
 from veinray.inputs.capture import DANGLING_LINK, Capture
 from veinray.io import files
 
@@ -38,7 +38,8 @@ def read_folder(url: str, shown: str, pattern: str | None, wanted: Sequence[str]
             labels = {"subject": subject, "instance": "/".join(middle) or None}
         elif labelled:
             problem = "it is in no subject's folder; use --pattern to read labels from file names"
-        yield Capture(path, name=f"{shown.rstrip('/')}/{relative}", problem=problem, **labels)
+        code: Code = "unreadable" if problem == DANGLING_LINK else "bad_label"
+        yield Capture(path, name=f"{shown.rstrip('/')}/{relative}", problem=problem, code=code, **labels)
 
 
 def _compile(pattern: str, labelled: bool) -> re.Pattern[str]:

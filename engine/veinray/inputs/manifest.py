@@ -9,7 +9,7 @@ from itertools import chain, islice
 import pyarrow as pa
 import pyarrow.parquet as pq
 
-from veinray.errors import InputError
+from veinray.errors import Code, InputError
 from veinray.inputs.capture import Capture
 from veinray.io import files, spreadsheet
 
@@ -40,7 +40,8 @@ def read_manifest(url: str, labels: Sequence[str]) -> Iterator[Capture]:
             elif _ROUNDED_NUMBER.fullmatch(row.get("subject") or ""):
                 problem = f"a spreadsheet rounded the subject to {row['subject']}; format that column as text"
             image = files.beside(url, path.replace("\\", "/")) if path and "\0" not in path else ""
-            yield Capture(image, name=path or f"{url}, {place}", problem=problem, **row)
+            code: Code = "bad_label" if image else "unreadable"
+            yield Capture(image, name=path or f"{url}, {place}", problem=problem, code=code, **row)
     except UnicodeDecodeError as error:
         raise InputError(f"{url}: not UTF-8 text; in a spreadsheet, save it as 'CSV UTF-8'") from error
     except OSError as error:

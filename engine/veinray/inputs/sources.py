@@ -124,4 +124,6 @@ def _standard(capture: Capture, number: int) -> Capture:
 
         image, name, problem = read_object(image)
     name = capture.name or name or f"image {number + 1}"
-    return replace(capture, image=image, name=name, problem=capture.problem or problem)
+    if problem and not capture.problem:
+        capture = replace(capture, problem=problem, code="unreadable")
+    return replace(capture, image=image, name=name)

@@ -67,23 +67,22 @@ def bordered(image: Grey, labels: Array) -> Array:
 def veins(ridges: Array) -> Grey:
     """A ridge map as strokes: each cell adds a short line in each direction, as bright as it is strong there."""
     cells, _, directions = ridges.shape
-    step = SIZE // cells
+    step = -(-SIZE // cells)
     y, x = np.mgrid[-2 * step : 2 * step + 1, -2 * step : 2 * step + 1] / step
-    total = np.zeros((SIZE, SIZE), np.float32)
+    total = np.zeros((cells * step, cells * step), np.float32)
     for direction in range(directions):
         cos, sin = np.cos(direction * np.pi / directions), np.sin(direction * np.pi / directions)
         stroke = np.exp(-((x * cos + y * sin) ** 2) / 1.2 - (y * cos - x * sin) ** 2 / 0.5)
         dots = np.zeros_like(total)
         dots[step // 2 :: step, step // 2 :: step] = np.maximum(ridges[..., direction], 0)
         total += cv2.filter2D(dots, -1, stroke)
-    return (255 * np.clip(total / (np.quantile(total, 0.99) + 1e-6), 0, 1) ** 2).astype(np.uint8)
+    return square((255 * np.clip(total / (np.quantile(total, 0.99) + 1e-6), 0, 1) ** 2).astype(np.uint8), SIZE)
 
 
-def overlay(probe: Array, candidate: Array, transform: Array) -> Array:
-    """White where the two agree. `transform` takes the candidate's cells to the probe's."""
-    step = SIZE // len(probe)
-    shift = step * (transform[:, 2] + 0.5 - transform[:, :2].sum(1) / 2)
-    theirs = cv2.warpAffine(veins(candidate), np.c_[transform[:, :2], shift], (SIZE, SIZE))
+def overlay(probe: Array, candidate: Array, pose: Array) -> Array:
+    """White where the two agree. `pose` takes the candidate to the probe, in sides of the region from its centre."""
+    shift = SIZE * (pose[:, 2] + 0.5 - pose[:, :2].sum(1) / 2)
+    theirs = cv2.warpAffine(veins(candidate), np.c_[pose[:, :2], shift], (SIZE, SIZE))
     return np.dstack([theirs, veins(probe), theirs])
 
 

@@ -1,8 +1,9 @@
-"""The search: shortlist by descriptor, prune by descriptor and superpixels, align the survivors' ridges, fuse.
+"""The search: shortlist by descriptor, prune by descriptor and superpixels, align the ridges, and refine the best.
 
-Candidates from all shards are merged after each stage, so any sharding gives the answer that one shard gives.
+Candidates from all shards are merged after each step, so the sharding changes no score. `probes` are (n, views).
 """
 
+from collections.abc import Callable
 from dataclasses import dataclass
 from itertools import chain
 
@@ -11,14 +12,24 @@ import numpy as np
 from veinray.decision.calibration import Calibration
 from veinray.kernels.arrays import Array
 from veinray.kernels.threads import chunks, cores, ordered_map
-from veinray.results import Candidate, Parts
-from veinray.search.shard import SCORED, Shard, best_by_owner, nearest
+from veinray.results import Candidate
+from veinray.search.comparison import SCORED, best_by_owner, nearest
+from veinray.search.shard import Shard
 from veinray.search.shards import Arguments, Method, Shards
 from veinray.settings import Settings
+from veinray.stages.stage import Step
 
-_FULLY_SCORED = 10  # subjects at the least, so that a shorter list is the start of a longer one
-_ALIGNED_EACH = 2  # samples of one subject at first, so that one with many cannot crowd the others out
+FINALISTS = 10  # subjects at the least, so that a shorter list is the start of a longer one
+_EXHAUSTIVE_FINALISTS = 200
+_SAMPLES_EACH = 2  # of one subject that go on to the next step, so that one with many cannot crowd the others out
 _PAPER_SHORTLIST = 50
+
+
+@dataclass(frozen=True)
+class Lengths:
+    shortlisted: int  # comparisons
+    aligned: int  # of those
+    finalists: int  # subjects that get a full score
 
 
 @dataclass(frozen=True)
@@ -30,70 +41,75 @@ class Cascade:
     templates: int
 
     def search(self, probes: Array, top: int, exhaustive: bool = False, left_out: Array | None = None) -> list[Array]:
-        """For each probe's entry, the best template of each of the `top` best subjects, best first."""
+        """For each probe, the best comparison with each of the `top` best subjects, best first."""
+        lengths = self.lengths(top)
 
         def run(places: list[int]) -> list[Array]:
-            return self._search(probes[places], top, exhaustive, None if left_out is None else left_out[places])
+            own, others = probes[places], None if left_out is None else left_out[places]
+            finalists = max(lengths.finalists, _EXHAUSTIVE_FINALISTS) if exhaustive else lengths.finalists
+            if exhaustive:
+                aligned = self._merged(Shard.everything, own, self.calibration, finalists, others)
+            else:
+                aligned = self._aligned(own, lengths, others)
+            owners = [self.rank(scored)["owner"][:finalists] for scored in aligned]
+            return [found[:top] for found in self._finish(own, owners, aligned)]
 
-        size = min(32, -(-len(probes) // cores())) or 1
-        return list(
-            chain.from_iterable(ordered_map(run, chunks(range(len(probes)), size), cores() if len(probes) > 1 else 0))
-        )
+        return _in_threads(run, len(probes))
 
-    def against(self, probes: Array, owner: Array) -> list[Array]:
-        """For each probe, all templates of one subject, given as an array of its one key."""
-        return self._merged(Shard.complete, probes, [owner] * len(probes), [np.empty(0, SCORED)] * len(probes))
+    def against(self, probes: Array, owners: list[Array]) -> list[Array]:
+        """For each probe, the best comparison with each of its listed subjects that the gallery has, best first."""
+
+        def run(places: list[int]) -> list[Array]:
+            return self._finish(probes[places], [owners[at] for at in places], [np.empty(0, SCORED)] * len(places))
+
+        return _in_threads(run, len(probes))
 
     def rank(self, scored: Array) -> Array:
         return best_by_owner(scored, self.calibration.fuse(scored["parts"]))
 
     def candidates(self, lists: list[Array], samples_each: float | None = None) -> list[list[Candidate]]:
-        """Lists of templates with their labels. False-match rates are for a subject with that many samples."""
+        """Lists of comparisons with their labels. False-match rates are for a subject with that many samples."""
         scored = np.concatenate([np.empty(0, SCORED), *lists])
-        labels = sorted(chain.from_iterable(self.shards.each(Shard.describe, scored)))
-        scores, parts = self.calibration.fuse(scored["parts"]).tolist(), scored["parts"].astype(float).round(4).tolist()
-        samples = samples_each or self.templates / self.subjects
-        named = (
-            Candidate(
-                subject,
-                round(score, 3),
-                float(f"{self.calibration.false_match_rate(score, samples):.2g}"),
-                instance,
-                sample,
-                Parts(descriptor, superpixels, ridges if self.settings.ridges else None),
-            )
-            for (_, subject, instance, sample), score, (descriptor, superpixels, ridges) in zip(
-                labels, scores, parts, strict=True
-            )
+        labels = [label[1:] for label in sorted(chain.from_iterable(self.shards.each(Shard.describe, scored)))]
+        named = iter(
+            self.calibration.candidates(labels, scored["parts"], samples_each or self.templates / self.subjects)
         )
-        return [[next(named) for _ in range(len(templates))] for templates in lists]
+        return [[next(named) for _ in range(len(comparisons))] for comparisons in lists]
 
-    def lengths(self, top: int) -> tuple[int, int]:
-        """How many templates are shortlisted, and how many of those aligned. A mate sinks slowly as a gallery grows."""
-        growth = max(self.templates / 10_000, 1)
+    def lengths(self, top: int) -> Lengths:
+        """They grow with the gallery, since a mate sinks slowly among more impostors."""
+        growth, top, views = max(self.templates / 10_000, 1), max(top, FINALISTS), self.settings.views
         shortlist = min(round(256 * growth**0.25), 1000) if self.settings.ridges else _PAPER_SHORTLIST
         enough = top * -(-self.templates // self.subjects)
-        return max(shortlist, 2 * enough), max(min(round(80 * growth**0.1), 160), _ALIGNED_EACH * top)
+        aligned = max(min(round(80 * growth**0.1), 160), _SAMPLES_EACH * top)
+        finalists = max(min(round(FINALISTS * growth**0.2), 40), top)
+        return Lengths(views * max(shortlist, 2 * enough), views * aligned, finalists)
 
-    def _search(self, probes: Array, top: int, exhaustive: bool, left_out: Array | None) -> list[Array]:
-        full = max(top, _FULLY_SCORED)
-        if exhaustive:
-            return [
-                self.rank(found)[:top]
-                for found in self._merged(Shard.everything, probes, self.calibration, top, left_out)
-            ]
-        length, aligned = self.lengths(full)
+    def _aligned(self, probes: Array, lengths: Lengths, left_out: Array | None) -> list[Array]:
         survivors = []
-        for found in self._merged(Shard.shortlist, probes, length, left_out):
-            shortlist = nearest(found, length)
-            promise = (shortlist["parts"][:, :2] * self.calibration.pruning).sum(1)
-            survivors.append(best_by_owner(shortlist, promise, _ALIGNED_EACH)[:aligned])
-        done = self._merged(Shard.align, probes, survivors)
-        # A listed subject's score is that of its best sample, including samples that the earlier stages dropped.
-        rest = self._merged(Shard.complete, probes, [self.rank(scored)["owner"][:full] for scored in done], done)
-        return [self.rank(np.concatenate(both))[:top] for both in zip(done, rest, strict=True)]
+        for found in self._merged(Shard.shortlist, probes, lengths.shortlisted, left_out):
+            shortlist = nearest(found, lengths.shortlisted)
+            promise = self.calibration.promise(shortlist["parts"])
+            survivors.append(best_by_owner(shortlist, promise, _SAMPLES_EACH * probes.shape[1])[: lengths.aligned])
+        return self._merged(Shard.advance, probes, survivors, Step.ALIGN)
+
+    def _finish(self, probes: Array, owners: list[Array], aligned: list[Array]) -> list[Array]:
+        """A subject's score takes in the samples that the earlier steps dropped, so it is the same in any search."""
+        best = []
+        for keys, *both in zip(owners, aligned, self._merged(Shard.complete, probes, owners, aligned), strict=True):
+            scored = np.concatenate(both)
+            scored = scored[np.isin(scored["owner"], keys)]
+            best.append(best_by_owner(scored, self.calibration.fuse(scored["parts"]), _SAMPLES_EACH))
+        if self.settings.fine:
+            best = self._merged(Shard.advance, probes, best, Step.REFINE)
+        return list(map(self.rank, best))
 
     def _merged(
         self, method: Method[Arguments, list[Array]], *args: Arguments.args, **kwargs: Arguments.kwargs
     ) -> list[Array]:
         return [np.concatenate(parts) for parts in zip(*self.shards.each(method, *args, **kwargs), strict=True)]
+
+
+def _in_threads(run: Callable[[list[int]], list[Array]], count: int) -> list[Array]:
+    batches = chunks(range(count), min(32, -(-count // cores())) or 1)
+    return list(chain.from_iterable(ordered_map(run, batches, cores() if count > 1 else 0)))

@@ -8,13 +8,13 @@ import pyarrow as pa
 
 from veinray.errors import CacheError
 from veinray.index.cache import SegmentCache, build_cache
-from veinray.index.encoder import Encoder, entry_type
+from veinray.index.encoder import Encoder
 from veinray.io import files
 from veinray.search.shard import Shard
+from veinray.stages.catalogue import entry_type, template_type
 from veinray.store.folder import Folder
 from veinray.store.segments import Segment, read_segment, templates_of
 from veinray.store.snapshot import Snapshot
-from veinray.templates.layout import template_type
 
 
 @dataclass(frozen=True)

@@ -16,17 +16,16 @@ from fastapi.exceptions import RequestValidationError
 from fastapi.responses import FileResponse, JSONResponse
 from fastapi.security import HTTPBearer
 
-from veinray.decision.calibration import DEFAULT_FMR, DEFAULT_FPIR
-from veinray.errors import ImageError, InputError, UnknownSubjectError, UsageError, VeinrayError
+from veinray.decision.calibration import DEFAULT_FMR, DEFAULT_FPIR, LEAST_RATE
+from veinray.errors import Code, ImageError, InputError, UnknownSubjectError, UsageError, VeinrayError
 from veinray.gallery.api import Gallery
-from veinray.gallery.erasure import Erasure
 from veinray.gallery.explanation import Explanation
 from veinray.inputs.capture import Capture, subject_id
 from veinray.inputs.sources import as_one_search, joined_names
 from veinray.kernels.threads import cores
 from veinray.limits import MAX_TOP
 from veinray.pictures import drawing
-from veinray.results import Enrolment, Identification, Info, Verification
+from veinray.results import Enrolment, Identification, Info, Receipt, Verification
 from veinray.service.batcher import Batcher
 from veinray.service.fields import check_fields
 from veinray.service.guard import MAX_ACTIVE, Guard, Tokens
@@ -40,7 +39,7 @@ _Answer = TypeVar("_Answer", Identification, Verification)
 
 Uploads = Annotated[list[UploadFile], File(description="One or more PNG, BMP, JPEG, TIFF or PGM files of one person.")]
 Top = Annotated[int, Query(ge=1, le=MAX_TOP)]
-Rate = Annotated[float, Query(gt=0, lt=1)]
+Rate = Annotated[float, Query(ge=LEAST_RATE, lt=1)]
 Label = Annotated[str, Form()]
 OptionalLabel = Annotated[str | None, Form()]
 
@@ -48,6 +47,7 @@ OptionalLabel = Annotated[str | None, Form()]
 @dataclass(frozen=True)
 class Problem:
     detail: str
+    code: Code | None = None  # for a rejected image
 
 
 @dataclass(frozen=True)
@@ -65,6 +65,7 @@ class Review:
     identification: Identification
     stages: dict[str, str]
     overlays: list[str]
+    hint: str | None
 
 
 def create_app(gallery: Gallery, tokens: Tokens) -> FastAPI:
@@ -109,7 +110,7 @@ def create_app(gallery: Gallery, tokens: Tokens) -> FastAPI:
     def accepted(answer: _Answer) -> _Answer:
         metrics.decisions.labels(answer.decision).inc()
         if answer.decision == "error":
-            raise ImageError(f"{answer.probe}: {answer.error}")
+            raise ImageError(f"{answer.probe}: {answer.error}", answer.code or "unreadable")
         return answer
 
     @api.post("/v1/identify")
@@ -138,20 +139,22 @@ def create_app(gallery: Gallery, tokens: Tokens) -> FastAPI:
         session: OptionalLabel = None,
         reject_duplicates: bool = False,
         restore_erased: bool = False,
+        allow_unlike: bool = False,
     ) -> Enrolment:
         """Add samples of one subject. It is 200 if any is stored, and lists the rest. It needs the admin token."""
         subject_id(subject)
         async with enrolment_pixels.admit(image) as captures:
             captures = [replace(capture, subject=subject, instance=instance, session=session) for capture in captures]
             report = await enrolments.submit(
-                captures, reject_duplicates=reject_duplicates, restore_erased=restore_erased
+                captures, reject_duplicates=reject_duplicates, restore_erased=restore_erased, allow_unlike=allow_unlike
             )
         if report.rejected == len(captures):
-            raise ImageError("; ".join(f"{rejection.path}: {rejection.cause}" for rejection in report.rejections))
+            causes = "; ".join(f"{rejection.path}: {rejection.cause}" for rejection in report.rejections)
+            raise ImageError(causes, report.rejections[0].code)
         return report
 
     @api.post("/v1/erase")
-    async def erase(choice: Choice) -> Erasure:
+    async def erase(choice: Choice) -> Receipt:
         """Erase subjects or samples. It needs the admin token. IDs go in the body, which access logs do not see."""
         return await asyncio.wrap_future(change_thread.submit(gallery.erase, *choice.subjects, samples=choice.samples))
 
@@ -193,7 +196,7 @@ def create_app(gallery: Gallery, tokens: Tokens) -> FastAPI:
 
 def _review(found: Explanation) -> Review:
     stages = {title: drawing.data_url(picture) for title, picture in found.stages.items()}
-    return Review(found.identification, stages, [drawing.data_url(picture) for picture in found.overlays])
+    return Review(found.identification, stages, [drawing.data_url(picture) for picture in found.overlays], found.hint)
 
 
 def _refuse(_: Request, error: Exception) -> Response:
@@ -201,7 +204,8 @@ def _refuse(_: Request, error: Exception) -> Response:
         status, detail = 422, "; ".join(f"{_field(fault['loc'])}: {fault['msg']}" for fault in error.errors())
     else:
         status, detail = next(status for kind, status in _STATUS.items() if isinstance(error, kind)), str(error)
-    return JSONResponse({"detail": detail.encode(errors="replace").decode()}, status)
+    code = {"code": error.code} if isinstance(error, ImageError) else {}
+    return JSONResponse({"detail": detail.encode(errors="replace").decode()} | code, status)
 
 
 def _field(location: tuple[str | int, ...]) -> str:

@@ -5,43 +5,60 @@ a quarter of its cells; a pose then only says at which shift each block should b
 more than one. Finely, the probe is warped to the best pose, and each block may stray a little, as skin does.
 """
 
+from dataclasses import dataclass
 from functools import cache
 
 import numpy as np
 
 from veinray.kernels.arrays import Array, kernel
 from veinray.kernels.simd import LANES, load, maximum, splat, store, total
-from veinray.settings import Modality
-from veinray.templates.ridges import CELLS, DIRECTIONS
+from veinray.templates.ridges import COARSE, DIRECTIONS
 
+CELLS = COARSE.cells
 _DEGREES = (0, -5, 5, -10, 10)
 _SCALES = (1, 0.92, 1.087)
-_FINGER_ASPECT = 2.2  # a finger's length over its width, before it was squeezed into a square
-
 _BLOCK = 8
 _BLOCKS = CELLS // _BLOCK
 _SHIFT = 5  # cells each way, for the whole map
-_HALF = LANES // 2  # a block's coarse shifts fill one vector
+_HALF = LANES // 2  # a block's coarse shifts across fill one vector
+_MOST_DOWN = 12  # and there is room for this many each way down
+_VOLUME_ROWS = 3 * LANES
 _STRAY = 2  # cells each way, for one block
 _STRAY_COST = 0.035  # of correlation, for each squared cell
 _DAMPING = 0.3  # a block with little in it, or little skin, cannot score high by chance
-_MARGIN = 10
+_MARGIN = _MOST_DOWN + _STRAY
 _WIDE = CELLS + 2 * _MARGIN
 _CENTRE = (CELLS - 1) / 2
+_REGION_CENTRE = CELLS / 2 - 0.25  # a cell lies on the first of its two pixels
 
 
-def align(probe: Array, candidates: Array, modality: Modality) -> tuple[Array, Array]:
-    """Each candidate's score, about 0 to 1, and its (2, 3) map from the candidate's x and y to the probe's."""
-    transforms, offsets, mixes = _poses(_FINGER_ASPECT if modality == Modality.FINGER else 1.0)
-    return _align(probe.astype(np.float32, order="C"), np.ascontiguousarray(candidates), transforms, offsets, mixes)
+@dataclass(frozen=True)
+class PoseRange:
+    """What is searched, besides rotation, scale and a shift across."""
+
+    aspect: float = 1  # the width of a cell over its height, on the skin
+    down: int = _SHIFT  # cells each way: 5 or 9
+    tilt: float = 0  # of shear, and of squeeze
+
+
+def align(probe: Array, candidates: Array, searched: PoseRange) -> tuple[Array, Array]:
+    """Each candidate's score, about 0 to 1, and its pose as `Stage.compare` describes it."""
+    return _align(
+        probe.astype(np.float32, order="C"), np.ascontiguousarray(candidates), searched.down, *_poses(searched)
+    )
 
 
 @cache
-def _poses(aspect: float) -> tuple[Array, Array, Array]:
+def _poses(searched: PoseRange) -> tuple[Array, Array, Array]:
     """For each pose: its matrix, how far it moves each block, and how it mixes the directions."""
+    aspect, tilt = searched.aspect, searched.tilt
+    tilts = [(0, 1), *([(tilt, 1), (-tilt, 1), (0, 1 + tilt), (0, 1 / (1 + tilt))] if tilt else [])]
     transforms = np.array(
         [
-            scale * np.array([[np.cos(turn), -np.sin(turn) / aspect], [np.sin(turn) * aspect, np.cos(turn)]])
+            scale
+            * np.array([[np.cos(turn), -np.sin(turn) / aspect], [np.sin(turn) * aspect, np.cos(turn)]])
+            @ np.array([[squeeze, shear], [0, 1]])
+            for shear, squeeze in tilts
             for turn in np.radians(_DEGREES)
             for scale in _SCALES
         ]
@@ -55,67 +72,73 @@ def _poses(aspect: float) -> tuple[Array, Array, Array]:
 
 
 @kernel
-def _align(probe: Array, candidates: Array, transforms: Array, offsets: Array, mixes: Array) -> tuple[Array, Array]:
-    planes = np.zeros((DIRECTIONS, CELLS + LANES, CELLS + LANES), np.float32)
+def _align(
+    probe: Array, candidates: Array, down: int, transforms: Array, offsets: Array, mixes: Array
+) -> tuple[Array, Array]:
+    planes = np.zeros((DIRECTIONS, CELLS + 2 * _MOST_DOWN, CELLS + LANES), np.float32)
     framed = np.zeros((CELLS + 6, CELLS + 6, DIRECTIONS), np.float32)
     for y, x, direction in np.ndindex(CELLS, CELLS, DIRECTIONS):
-        planes[direction, y + _HALF, x + _HALF] = framed[y + 3, x + 3, direction] = probe[y, x, direction]
+        planes[direction, y + _MOST_DOWN, x + _HALF] = framed[y + 3, x + 3, direction] = probe[y, x, direction]
     warped, ready = (
         np.empty((len(transforms), _WIDE, _WIDE, DIRECTIONS), np.float32),
         np.zeros(len(transforms), np.bool_),
     )
-    volume = np.zeros((_BLOCKS**2, 2 * LANES, 3 * LANES), np.float32)
+    volume = np.zeros((_BLOCKS**2, _VOLUME_ROWS, 3 * LANES), np.float32)
     candidate = np.empty((CELLS, CELLS, DIRECTIONS), np.float32)
     scores, maps = np.empty(len(candidates), np.float32), np.empty((len(candidates), 2, 3), np.float32)
     for index in range(len(candidates)):
         flat, stored = candidate.reshape(-1), candidates[index].reshape(-1)
         for at in range(len(flat)):
             flat[at] = stored[at]
-        _correlate_blocks(planes, candidate, volume)
-        pose, shift_y, shift_x = _best_pose(volume, offsets)
+        _correlate_blocks(planes, candidate, down + 3, volume)
+        pose, shift_y, shift_x = _best_pose(volume, down, offsets)
         (a, b), (c, d) = transforms[pose]
         if not ready[pose]:
             _warp(framed, transforms[pose], mixes[pose], warped[pose])
             ready[pose] = True
-        reach = _MARGIN - _STRAY
-        x = min(max(round((d * shift_x - b * shift_y) / (a * d - b * c)), -reach), reach)
-        y = min(max(round((a * shift_y - c * shift_x) / (a * d - b * c)), -reach), reach)
+        x = min(max(round((d * shift_x - b * shift_y) / (a * d - b * c)), -_HALF), _HALF)
+        y = min(max(round((a * shift_y - c * shift_x) / (a * d - b * c)), -down - 3), down + 3)
         scores[index] = _match_blocks(warped[pose], candidate, _MARGIN + y, _MARGIN + x)
         for axis in range(2):
             p, q = transforms[pose, axis]
             maps[index, axis, 0], maps[index, axis, 1] = p, q
-            maps[index, axis, 2] = _CENTRE + p * (x - _CENTRE) + q * (y - _CENTRE)
+            offset = _REGION_CENTRE - _CENTRE
+            maps[index, axis, 2] = (p * (x + offset) + q * (y + offset) - offset) / CELLS
     return scores, maps
 
 
 @kernel
-def _correlate_blocks(planes: Array, candidate: Array, volume: Array) -> None:
-    """volume[block, LANES + dy, LANES + _HALF + dx] for shifts of -8 to 7 cells, with zeros around them."""
+def _correlate_blocks(planes: Array, candidate: Array, reach: int, volume: Array) -> None:
+    """Fill volume[block, _VOLUME_ROWS // 2 + dy, LANES + _HALF + dx], for dx from -8 and dy from -`reach`."""
     wide, zero = CELLS + LANES, splat(0)
     for block in range(_BLOCKS**2):
         top, left = block // _BLOCKS * _BLOCK, block % _BLOCKS * _BLOCK
-        for first in range(0, LANES, 4):
+        for first in range(-reach, reach, 4):
             a = b = c = d = zero
             for y in range(top, top + _BLOCK, 2):
                 for x in range(left, left + _BLOCK, 2):
                     for direction in range(DIRECTIONS):
                         value = splat(candidate[np.uint64(y), np.uint64(x), direction])
-                        at = (direction * wide + y + first) * wide + x
+                        at = (direction * planes.shape[1] + y + _MOST_DOWN + first) * wide + x
                         a, b = a + value * load(planes, at), b + value * load(planes, at + wide)
                         c, d = c + value * load(planes, at + 2 * wide), d + value * load(planes, at + 3 * wide)
             for row, sums in enumerate((a, b, c, d)):
-                store(volume, ((block * 2 * LANES + _HALF + first + row) * 3 + 1) * LANES, maximum(sums, zero))
+                store(
+                    volume,
+                    ((block * _VOLUME_ROWS + _VOLUME_ROWS // 2 + first + row) * 3 + 1) * LANES,
+                    maximum(sums, zero),
+                )
 
 
 @kernel
-def _best_pose(volume: Array, offsets: Array) -> tuple[int, int, int]:
+def _best_pose(volume: Array, down: int, offsets: Array) -> tuple[int, int, int]:
     sums = np.empty(LANES, np.float32)
     best, found = np.float32(0), (0, 0, 0)
     for pose in range(len(offsets)):
-        for dy in range(-_SHIFT, _SHIFT + 1):
+        for dy in range(-down, down + 1):
             running = splat(0)
             for block in range(_BLOCKS**2):
-                row = block * 2 * LANES + LANES + dy + offsets[pose, block, 1]
+                row = block * _VOLUME_ROWS + _VOLUME_ROWS // 2 + dy + offsets[pose, block, 1]
                 running = running + load(volume, (row * 3 + 1) * LANES + offsets[pose, block, 0])
             store(sums, 0, running)
             for dx in range(-_SHIFT, _SHIFT + 1):

@@ -4,7 +4,6 @@ A pyramid is stored as each superpixel's word and its cell on a 16x16 grid (row 
 """
 
 from functools import cache
-from typing import TYPE_CHECKING
 
 import numpy as np
 
@@ -12,17 +11,14 @@ from veinray.kernels.arrays import Array, Grey, kernel
 from veinray.settings import SuperpixelSettings
 from veinray.stages.codebook import NO_WORD
 
-if TYPE_CHECKING:
-    import torch
 
-
-def wspm(probe: Array, candidates: Array, settings: SuperpixelSettings, device: "str | torch.device" = "cpu") -> Array:
+def wspm(probe: Array, candidates: Array, settings: SuperpixelSettings) -> Array:
     """Equation 7 for one pyramid against many, over the number of superpixels: at most 1."""
     distance = np.linalg.norm(candidates["distribution"] - probe["distribution"], axis=1)
-    return np.exp(-distance) * spm(probe, candidates, settings, device)
+    return np.exp(-distance) * spm(probe, candidates, settings)
 
 
-def spm(probe: Array, candidates: Array, settings: SuperpixelSettings, device: "str | torch.device" = "cpu") -> Array:
+def spm(probe: Array, candidates: Array, settings: SuperpixelSettings) -> Array:
     """Equations 4 to 6: the histogram intersections of all words, cells and levels, weighted by level."""
     starts, weights = _layout(settings.levels, settings.words)
     size = len(weights)
@@ -32,12 +28,7 @@ def spm(probe: Array, candidates: Array, settings: SuperpixelSettings, device: "
     others = _histograms(
         np.ascontiguousarray(candidates["words"]), np.ascontiguousarray(candidates["cells"]), starts, size
     )
-    matches = (
-        _intersect(own[0], others, weights)
-        if str(device) == "cpu"
-        else intersect_torch(own[0], others, weights, device)
-    )
-    return matches / np.float32(2**settings.levels * len(probe["words"]))
+    return _intersect(own[0], others, weights) / np.float32(2**settings.levels * len(probe["words"]))
 
 
 @cache
@@ -76,10 +67,3 @@ def _intersect(own: Grey, others: Grey, weights: Grey) -> Array:
             total = np.uint16(total + min(own[at], others[row, at]) * weights[at])
         matches[row] = total
     return matches
-
-
-def intersect_torch(own: Grey, others: Grey, weights: Grey, device: "str | torch.device") -> Array:
-    import torch
-
-    one, many, weight = (torch.tensor(part, device=device) for part in (own, others, weights))
-    return (torch.minimum(many, one).float() @ weight.float()).cpu().numpy()

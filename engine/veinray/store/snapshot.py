@@ -7,11 +7,12 @@ from typing import Any
 
 from veinray.decision.calibration import Calibration
 from veinray.errors import GalleryError
-from veinray.settings import EXTRACTOR_VERSION, Settings
+from veinray.settings import Settings
+from veinray.store import format1
 from veinray.store.folder import CACHE
 from veinray.store.segments import Segment
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 
 
 @dataclass(frozen=True)
@@ -30,8 +31,7 @@ class State:
 
     settings: Settings
     weights: str
-    columns: tuple[str, ...] = ("descriptor", "histograms", "centres", "distribution", "ridges")  # of the templates
-    extractor: int = EXTRACTOR_VERSION
+    columns: tuple[str, ...] = ()  # of the templates, after the labels
     format: int = FORMAT_VERSION
     key: str = field(default_factory=lambda: secrets.token_hex(32))  # for the hashes of erased images
     subjects: int = 0
@@ -40,17 +40,22 @@ class State:
     erased: str | None = None  # the file of those hashes
     purging: bool = False  # an erasure is committed, and its files may not all be deleted
 
+    @property
+    def extractor(self) -> int:
+        return self.settings.extractor
+
     def to_dict(self) -> dict[str, Any]:
-        return asdict(self)
+        return asdict(self) | {"extractor": self.extractor, "format": max(self.format, FORMAT_VERSION)}
 
     @staticmethod
     def from_dict(stored: dict[str, Any]) -> "State":
         if stored["format"] > FORMAT_VERSION:
             raise GalleryError(f"the gallery has format {stored['format']}, which needs a newer veinray")
+        stored = format1.upgraded(stored) if stored["format"] == 1 else stored
         model = stored["model"] and Model(
             **stored["model"] | {"calibration": Calibration(**stored["model"]["calibration"])}
         )
-        state = State(**stored)
+        state = State(**{name: value for name, value in stored.items() if name != "extractor"})
         return replace(
             state, settings=Settings.from_dict(stored["settings"]), columns=tuple(state.columns), model=model
         )

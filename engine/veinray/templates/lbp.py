@@ -26,6 +26,15 @@ def _uniform_bins() -> Grey:
 UNIFORM_BINS = _uniform_bins()  # a bin for each of the 58 codes with at most two transitions, and one for the rest
 
 
+def half_turned_bins(radius: int) -> Grey:
+    """The bin that each bin becomes in an image turned half round. The paper's 16 bins keep too little to tell."""
+    if radius == 1:
+        return np.arange(16, dtype=np.uint8)
+    codes, bins = np.arange(256), np.empty(UNIFORM_BINS.max() + 1, np.uint8)
+    bins[UNIFORM_BINS] = UNIFORM_BINS[codes >> 4 | (codes & 15) << 4]
+    return bins
+
+
 def _codes(image: Grey, offsets: Array) -> Grey:
     margin = int(np.abs(offsets).max()) + 2
     return _compare(np.pad(image, margin, "edge").astype(np.float32), margin, offsets)

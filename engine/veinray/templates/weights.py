@@ -1,9 +1,10 @@
-"""Finding, reading and exporting the ImageNet weights of VGG-16's convolutions."""
+"""Finding, reading and exporting the weights of VGG-16's convolutions, and of the small network pruned from them."""
 
 import hashlib
 import os
 from dataclasses import dataclass
 from functools import cached_property
+from pathlib import Path
 
 import numpy as np
 from safetensors import SafetensorError, safe_open
@@ -15,6 +16,8 @@ from veinray.kernels.arrays import Array
 PathLike = str | os.PathLike[str]
 
 HUB_MODEL, _HUB_FILE = "timm/vgg16.tv_in1k", "model.safetensors"
+_HUB_REVISION = "b8d8aa2dd860af9233c8c67385a8097fd6c35d3f"  # a gallery refuses any other weights
+_SMALL_NETWORK = Path(__file__).with_name("small_network.safetensors")
 
 # Each block's convolutions, by their place in torchvision's `features`, and their width. Max pooling ends a block.
 _BLOCKS = (((0, 2), 64), ((5, 7), 128), ((10, 12, 14), 256), ((17, 19, 21), 512), ((24, 26, 28), 512))
@@ -52,10 +55,10 @@ def locate_weights(path: PathLike | None = None, download: bool = True) -> str:
         return str(path)
     from huggingface_hub import hf_hub_download, try_to_load_from_cache
 
-    if isinstance(cached := try_to_load_from_cache(HUB_MODEL, _HUB_FILE), str):
+    if isinstance(cached := try_to_load_from_cache(HUB_MODEL, _HUB_FILE, revision=_HUB_REVISION), str):
         return cached
     try:
-        return hf_hub_download(HUB_MODEL, _HUB_FILE, local_files_only=not download)
+        return hf_hub_download(HUB_MODEL, _HUB_FILE, revision=_HUB_REVISION, local_files_only=not download)
     except Exception as error:
         raise WeightsError(
             f"cannot get {HUB_MODEL} from huggingface.co ({type(error).__name__}). With no network, run "
@@ -64,17 +67,26 @@ def locate_weights(path: PathLike | None = None, download: bool = True) -> str:
 
 
 def load_weights(blocks: int = 5, path: PathLike | None = None) -> Weights:
-    """The convolutions of the first `blocks` blocks, as float32."""
-    path = locate_weights(path)
+    """The convolutions of VGG-16's first `blocks` blocks, as float32."""
+    return _read(locate_weights(path), blocks, pruned=False)
+
+
+def load_small_weights() -> Weights:
+    """VGG-16's first four blocks with fewer channels, as `training/descriptor` makes them."""
+    return _read(str(_SMALL_NETWORK), 4, pruned=True)
+
+
+def _read(path: str, blocks: int, pruned: bool) -> Weights:
     layers, inputs = [], 3
     try:
         with safe_open(path, "numpy") as file:
-            for places, outputs in _BLOCKS[:blocks]:
+            for places, width in _BLOCKS[:blocks]:
                 for place in places:
                     name = f"features.{place}"
                     weight, bias = (
                         file.get_tensor(f"{name}.{part}").astype(np.float32, copy=False) for part in ("weight", "bias")
                     )
+                    outputs = len(weight) if pruned else width
                     if weight.shape != (outputs, inputs, 3, 3) or bias.shape != (outputs,):
                         raise WeightsError(f"{path}: {name} has shape {weight.shape}, which is not VGG-16's")
                     layers.append(Layer(name, weight, bias, pool=place == places[-1]))

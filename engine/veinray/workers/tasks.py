@@ -7,8 +7,7 @@ from typing import Any
 import cv2
 import numpy as np
 
-from veinray.errors import ImageError
-from veinray.extractor1.acquire import acquire
+from veinray.errors import Code, ImageError
 from veinray.index.encoder import Encoder
 from veinray.inputs.capture import Capture
 from veinray.inputs.images import content_hash, read_image
@@ -16,11 +15,11 @@ from veinray.kernels.arrays import Array, Grey
 from veinray.regions.region import Region
 from veinray.search.opening import write_cache
 from veinray.settings import Settings
+from veinray.stages.extraction import acquire, extract
 from veinray.store.erased import erased_hash
 from veinray.store.folder import Folder
 from veinray.store.segments import Segment, label_table, make_table, write_segment
 from veinray.store.snapshot import Snapshot
-from veinray.templates.extractor import extract
 from veinray.workers.worker import Worker
 
 ERASED_EARLIER = "this image was erased from the gallery; --restore-erased enrols it again"
@@ -49,7 +48,7 @@ class EnrolOrder:
 @dataclass(frozen=True)
 class Outcome:
     capture: Capture  # its `problem` says why it was rejected
-    sample: bytes = b""
+    sample: bytes = b""  # empty if the image could not be read
     extracted: bool = False
 
 
@@ -60,25 +59,26 @@ class Enrolled:
 
     @staticmethod
     def lost(capture: Capture, cause: str) -> "Enrolled":
-        return Enrolled([Outcome(replace(capture, problem=cause))])
+        return Enrolled([Outcome(replace(capture, problem=cause, code="unreadable"))])
 
 
 def enrol_batch(worker: Worker, captures: list[Capture], order: EnrolOrder) -> Enrolled:
     outcomes, regions, rows = [], [], []
     for capture in captures:
         light = capture if capture.path else replace(capture, image=b"")  # the pixels need not travel back
+        sample = b""
         try:
             pixels = read_capture(capture)
             sample = content_hash(pixels)
             if new := sample not in order.known:
                 if erased_hash(order.key, sample) in order.erased:
-                    raise ImageError(ERASED_EARLIER)
+                    raise ImageError(ERASED_EARLIER, "erased")
                 region, quality = _acquire(pixels, worker.settings)
                 regions.append(region)
                 rows.append(label_row(capture, sample, quality))
             outcomes.append(Outcome(light, sample, new))
         except ImageError as error:
-            outcomes.append(Outcome(replace(light, problem=str(error))))
+            outcomes.append(Outcome(replace(light, problem=str(error), code=error.code), sample))
     if order.url is None or not regions:
         return Enrolled(outcomes)
     table = make_table(label_table(rows), extract(regions, worker.settings, worker.network))
@@ -96,11 +96,12 @@ class Probe:
     views: Array | None = None  # its templates
     quality: float | None = None
     problem: str | None = None
+    code: Code | None = None
     sample: bytes = b""
 
     @staticmethod
-    def lost(capture: Capture, cause: str) -> "list[Probe]":
-        return [Probe(capture.name, capture.search, problem=cause)]
+    def lost(capture: Capture, cause: str, code: Code = "unreadable") -> "list[Probe]":
+        return [Probe(capture.name, capture.search, problem=cause, code=code)]
 
 
 def probe_batch(worker: Worker, captures: list[Capture], _: None = None) -> list[Probe]:
@@ -112,7 +113,7 @@ def probe_batch(worker: Worker, captures: list[Capture], _: None = None) -> list
             pixels = read_capture(capture)
             region, quality = _acquire(pixels, worker.settings)
         except ImageError as error:
-            probes += Probe.lost(capture, str(error))
+            probes += Probe.lost(capture, str(error), error.code)
             continue
         views = [region, region.half_turned()] if worker.settings.views == 2 else [region]
         spans[len(probes)] = slice(len(regions), len(regions) + len(views))
@@ -131,7 +132,7 @@ def cache_batch(_: Worker, segments: list[Segment], order: tuple[str, Snapshot, 
 
 def read_capture(capture: Capture) -> Grey:
     if capture.problem:
-        raise ImageError(capture.problem)
+        raise ImageError(capture.problem, capture.code)
     return read_image(capture.image)
 
 
@@ -139,4 +140,4 @@ def _acquire(pixels: Grey, settings: Settings) -> tuple[Region, float]:
     try:
         return acquire(pixels, settings)
     except (ValueError, ArithmeticError, cv2.error) as error:  # one odd shape must not end a run of thousands
-        raise ImageError(f"no region could be found ({error})") from error
+        raise ImageError(f"no region could be found ({error})", "not_veins") from error

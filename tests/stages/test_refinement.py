@@ -1,0 +1,58 @@
+import cv2
+import numpy as np
+import pytest
+
+from tests.support import image
+from veinray.regions.region import Region
+from veinray.settings import Settings
+from veinray.stages import refinement
+from veinray.stages.catalogue import template_type
+from veinray.stages.extraction import region_of
+from veinray.stages.finer_ridges import FineRidges, Texture
+
+SETTINGS = Settings.of("palm")
+UNMOVED = np.eye(2, 3, dtype=np.float32)
+
+
+def compare(kind, probe, candidates):
+    """Scores and poses, from pictures of regions that are all skin."""
+    regions = [Region(pixels, np.ones(pixels.shape, bool), None) for pixels in (probe, *candidates)]
+    templates, poses = np.zeros(len(regions), template_type(SETTINGS)), np.stack([UNMOVED] * len(candidates))
+    stage = kind(SETTINGS, {f"mean_{kind.name}": np.zeros((kind.scale.cells,) * 2 + (4,), np.float32)})
+    stage.extract(regions, None, templates)
+    return stage.compare(stage.probe(templates[:1])[0], stage.encode(templates[1:]), poses), poses
+
+
+def palm(subject):
+    return region_of(image(subject, 0, "palm"), SETTINGS).pixels
+
+
+@pytest.mark.parametrize("kind", [FineRidges, Texture])
+def test_it_corrects_a_pose_that_is_nearly_right_and_finds_the_mate(kind):
+    pose = np.array([[1.03, 0.03, 0.015], [-0.01, 0.98, -0.01]])
+    matrix = np.c_[pose[:, :2], 192 * pose[:, 2] + 95.5 * (1 - pose[:, :2].sum(1))]
+    probe = cv2.warpAffine(palm(0), matrix, (192, 192), borderMode=cv2.BORDER_REFLECT)
+    scores, poses = compare(kind, probe, [palm(subject) for subject in range(6)])
+    assert scores[0] > 3 * scores[1:].max()
+    np.testing.assert_allclose(poses[0], pose, atol=0.01)
+    assert np.array_equal(compare(kind, probe, [palm(4)])[0], scores[4:5])
+
+
+def test_the_kernels_are_a_bilinear_warp_and_block_correlations():
+    random = np.random.default_rng(0)
+    probe, candidate = random.standard_normal((2, 48, 48, 4), np.float32)
+    warped, volume = np.empty((56, 56, 4), np.float32), np.zeros((36, 11, 16), np.float32)
+    framed = np.pad(probe, ((1, 3), (1, 3), (0, 0)))
+    refinement._warp(framed, np.float32([[1, 0, 0.25 / 48], [0, 1, 2 / 48]]), warped)
+    np.testing.assert_allclose(warped[4:50, 4:51], 0.75 * probe[2:, :-1] + 0.25 * probe[2:, 1:], atol=1e-4)
+    refinement._correlate(warped, candidate, np.ones(36, np.float32), 1, volume)
+    for block, dy, dx in np.ndindex(36, 9, 9):
+        y, x = block // 6 * 8, block % 6 * 8
+        expected = (candidate[y : y + 8, x : x + 8] * warped[y + dy :, x + dx :][:8, :8]).sum()
+        assert volume[block, dy + 1, dx + 1] == pytest.approx(expected, abs=1e-3)
+
+
+def test_a_map_with_no_skin_scores_nothing():
+    empty, poses = np.full((1, 48, 48), 255, np.uint8), UNMOVED[None].copy()
+    assert refinement.refine(np.ones((48, 48, 4), np.int8), empty, poses, FineRidges.tuning) == 0
+    assert np.array_equal(poses[0], UNMOVED)
