@@ -7,6 +7,7 @@ from pathlib import Path
 
 import numpy as np
 
+from benchmarks.first_release import as_first_release
 from veinray.cluster.compute import Compute
 from veinray.cluster.runtime import Runtime
 from veinray.evaluation.trials import extract_probes
@@ -14,7 +15,7 @@ from veinray.inputs.capture import Capture
 from veinray.inputs.images import read_image
 from veinray.inputs.sources import Captures
 from veinray.results import Identification
-from veinray.settings import Settings
+from veinray.settings import EXTRACTOR_VERSION, Settings
 from veinray.workers.tasks import Probe
 
 MAIN = ("dorsal", "palm", "finger")
@@ -29,10 +30,12 @@ class RealSet:
     data: Path
     name: str
     profile: str = "default"
+    extractor: int = EXTRACTOR_VERSION
 
     @property
     def settings(self) -> Settings:
-        return Settings.of(self.name.partition("-")[0], self.name in ("palm", "finger"), self.profile)
+        settings = Settings.of(self.name.partition("-")[0], self.name in ("palm", "finger"), self.profile)
+        return as_first_release(settings) if self.extractor == 1 else settings
 
     def captures(self, manifest: str) -> list[Capture]:
         return list(Captures(self.data / self.name / f"{manifest}.csv", labelled=True))

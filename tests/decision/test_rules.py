@@ -12,7 +12,7 @@ from veinray.stages.catalogue import PARTS
 
 NAMES = ["descriptor", "ridges", "texture"]
 MIXES = [{"descriptor": 0.6, "ridges": 0.8}, {"ridges": 0.6, "texture": 0.8}]
-CALIBRATION = Calibration(dict.fromkeys(NAMES, 0), dict.fromkeys(NAMES, 1), MIXES, {}, ["descriptor"], 3.5, 0.5)
+CALIBRATION = Calibration(dict.fromkeys(NAMES, 0), dict.fromkeys(NAMES, 1), MIXES, {}, ["descriptor"], 0.1, 3.5, 0.5)
 
 
 def candidate(subject, score, instance=None, sample="0"):
@@ -35,6 +35,12 @@ def test_a_score_is_the_best_mix_and_appearance_cannot_outrun_the_ridges(parts, 
     for name, part in zip(NAMES, parts, strict=True):
         record[name] = part
     assert CALIBRATION.fuse(record) == pytest.approx([score])
+
+
+def test_ridges_count_for_less_the_better_two_images_correlate_by_chance():
+    parts = np.zeros(3, PARTS)
+    parts["ridges"], parts["chance"] = 10, (0.05, 0.1, 0.2)
+    assert CALIBRATION.fuse(parts) == pytest.approx([8, 8, 1])
 
 
 @pytest.mark.parametrize(

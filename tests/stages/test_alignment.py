@@ -20,7 +20,7 @@ def ridges(subject, matrix=None):
 @pytest.mark.parametrize(("degrees", "scale", "shift"), [(0, 1, 0), (10, 1, 8), (-10, 1.09, -6), (5, 0.92, 12)])
 def test_it_finds_the_pose_and_the_mate(degrees, scale, shift):
     matrix = cv2.getRotationMatrix2D((62, 62), degrees, scale) + np.array([[0, 0, shift], [0, 0, -shift / 2]])
-    scores, maps = align(ridges(0, matrix), np.stack([ridges(subject) for subject in range(8)]), PoseRange())
+    scores, maps, _ = align(ridges(0, matrix), np.stack([ridges(subject) for subject in range(8)]), PoseRange())
     assert scores[0] > 1.5 * scores[1:].max()
     corners = np.array([[8, 8, 1], [24, 8, 1], [16, 24, 1]]).T
     centred = np.r_[(corners[:2] - 15.5) / 32, corners[2:]]
@@ -30,7 +30,7 @@ def test_it_finds_the_pose_and_the_mate(degrees, scale, shift):
 @pytest.mark.parametrize("cells", [-9, 9])
 def test_a_finger_is_found_as_far_down_as_it_may_roll(cells):
     rolled, gallery = ridges(0, np.array([[1.0, 0, 0], [0, 1, 4 * cells]])), np.stack([ridges(n) for n in range(8)])
-    (near, _), (far, poses) = (align(rolled, gallery, PoseRange(2.2, down)) for down in (5, 9))
+    (near, *_), (far, poses, _) = (align(rolled, gallery, PoseRange(2.2, down)) for down in (5, 9))
     assert far[0] > 1.3 * max(near[0], *far[1:]) and 32 * poses[0, 1, 2] == pytest.approx(cells, abs=0.6)
 
 
@@ -42,7 +42,7 @@ def test_a_tilted_hand_scores_higher_when_tilt_is_searched():
 
 def test_the_score_is_the_mean_of_each_blocks_best_damped_correlation():
     probe, candidate = ridges(0).astype(float), ridges(0, np.array([[1.0, 0, 1], [0, 1, 0]])).astype(float)
-    (score,), (found,) = align(probe.astype(np.int8), candidate[None].astype(np.int8), PoseRange())
+    (score,), (found,), _ = align(probe.astype(np.int8), candidate[None].astype(np.int8), PoseRange())
     np.testing.assert_allclose(found, np.eye(2, 3), atol=1e-6)
     padded, floor, best = (
         np.pad(probe, ((2, 2), (2, 2), (0, 0))),

@@ -6,7 +6,7 @@ from tests.support import image
 from veinray.regions.region import Region
 from veinray.settings import Settings
 from veinray.stages import refinement
-from veinray.stages.catalogue import template_type
+from veinray.stages.catalogue import PARTS, template_type
 from veinray.stages.extraction import region_of
 from veinray.stages.finer_ridges import FineRidges, Texture
 
@@ -17,10 +17,11 @@ UNMOVED = np.eye(2, 3, dtype=np.float32)
 def compare(kind, probe, candidates):
     """Scores and poses, from pictures of regions that are all skin."""
     regions = [Region(pixels, np.ones(pixels.shape, bool), None) for pixels in (probe, *candidates)]
-    templates, poses = np.zeros(len(regions), template_type(SETTINGS)), np.stack([UNMOVED] * len(candidates))
+    templates, found = np.zeros(len(regions), template_type(SETTINGS)), np.zeros(len(candidates), PARTS)
+    found["pose"] = UNMOVED
     stage = kind(SETTINGS, {f"mean_{kind.name}": np.zeros((kind.scale.cells,) * 2 + (4,), np.float32)})
     stage.extract(regions, None, templates)
-    return stage.compare(stage.probe(templates[:1])[0], stage.encode(templates[1:]), poses), poses
+    return stage.compare(stage.probe(templates[:1])[0], stage.encode(templates[1:]), found), found["pose"]
 
 
 def palm(subject):
@@ -53,6 +54,6 @@ def test_the_kernels_are_a_bilinear_warp_and_block_correlations():
 
 
 def test_a_map_with_no_skin_scores_nothing():
-    empty, poses = np.full((1, 48, 48), 255, np.uint8), UNMOVED[None].copy()
-    assert refinement.refine(np.ones((48, 48, 4), np.int8), empty, poses, FineRidges.tuning) == 0
-    assert np.array_equal(poses[0], UNMOVED)
+    empty = np.full((1, 48, 48), 255, np.uint8)
+    scores, poses = refinement.refine(np.ones((48, 48, 4), np.int8), empty, UNMOVED[None], FineRidges.tuning)
+    assert scores == 0 and np.array_equal(poses[0], UNMOVED)

@@ -17,6 +17,7 @@ REFERENCE_RATE = 0.001
 LEAST_RATE = 1e-15  # far beyond what any gallery can show, and well within floating point
 
 
+_CHANCE_POWER = 3  # 1 would only undo the chance correlation, and blurred strangers share their large creases too
 _APPEARANCE_LEAD = 2  # deviations by which an appearance score may exceed the ridges': no real mate needed more
 
 
@@ -32,12 +33,18 @@ class Calibration:
     mixes: list[dict[str, float]]  # the score is the best of these weighted sums, each of which has deviation 1
     pruning: dict[str, float]  # the weights when choosing what to align
     appearance: list[str]  # the stages that may not outrun the others, since they score poor images alike
+    chance: float  # the most that a pair of sound images has; above it, the other stages' scores are discounted
     level: float
     decay: float
 
     def standardise(self, parts: NDArray[Any]) -> dict[str, NDArray[Any]]:
         """Each part in deviations above a typical impostor's, or NaN if its stage has not run."""
-        scores = {name: (parts[name].astype(float) - self.means[name]) / self.deviations[name] for name in self.means}
+        discount = (self.chance / np.fmax(parts["chance"].astype(float), self.chance)) ** _CHANCE_POWER
+        scores = {
+            name: (parts[name] * (np.float64(1) if name in self.appearance else discount) - mean)
+            / self.deviations[name]
+            for name, mean in self.means.items()
+        }
         if others := [score for name, score in scores.items() if name not in self.appearance]:
             limit = np.fmax.reduce(others) + _APPEARANCE_LEAD
             scores |= {name: np.fmin(scores[name], limit) for name in self.appearance}
@@ -46,7 +53,7 @@ class Calibration:
     def fuse(self, parts: NDArray[Any]) -> NDArray[Any]:
         """A score for each record of parts. A stage that has not run counts as it would for a typical impostor."""
         scores = {name: np.where(np.isnan(score), 0, score) for name, score in self.standardise(parts).items()}
-        return np.maximum.reduce([sum(weight * scores[name] for name, weight in mix.items()) for mix in self.mixes])
+        return np.max([np.add.reduce([weight * scores[name] for name, weight in mix.items()]) for mix in self.mixes], 0)
 
     def promise(self, parts: NDArray[Any]) -> NDArray[Any]:
         """The order in which shortlisted templates deserve to be aligned."""

@@ -13,6 +13,8 @@ _LEVEL, _DECAY = (
     3.8,
     0.45,
 )  # of the impostors' tail before a gallery shows its own: a little above any that was measured
+_CHANCE = 0.16  # likewise: above that of the smoothest sound images measured
+_CHANCE_DEVIATIONS = 2  # above the middle of a gallery's own pairs
 # The numbers of subjects at which the gallery counts as much as the prior.
 _TRUST_MOMENTS = 3
 _TRUST_APPEARANCE = 10  # descriptors and superpixels mean little until whitening and codebook have seen variety
@@ -39,7 +41,11 @@ def fit_fusion(stages: Sequence[Stage], pairs: Array, subjects: int) -> Calibrat
         say = (trust(subjects, _TRUST_APPEARANCE) if trusted else 0) if name in minor else 1
         weights[name] = [say * weight for weight in prior.weights]
     pruning = {stage.name: stage.prior.pruning for stage in stages if stage.prior.pruning}
-    calibration = Calibration(means, deviations, [], pruning, appearance, _LEVEL, _DECAY)
+    chance = _CHANCE
+    if trusted and minor:
+        middle, spread = _moments(pairs["chance"])
+        chance += trust(subjects, _TRUST_APPEARANCE) * (middle + _CHANCE_DEVIATIONS * spread - chance)
+    calibration = Calibration(means, deviations, [], pruning, appearance, chance, _LEVEL, _DECAY)
 
     mixes = []
     for column in dict.fromkeys(zip(*weights.values(), strict=True)):

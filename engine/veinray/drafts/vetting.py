@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field
+from typing import NamedTuple
 
 import numpy as np
 import pyarrow as pa
@@ -31,6 +32,12 @@ class Findings:
     unlike: set[bytes] = field(default_factory=set)  # admitted, since they may show another hand or finger
 
 
+class _Match(NamedTuple):
+    score: float
+    subject: str
+    row: int
+
+
 def vet(context: Context, draft: Snapshot, newcomers: Sequence[Newcomer]) -> Findings:
     """`newcomers` are all the new samples, in order. Of two that match each other, the later is the duplicate."""
     samples = {sample for newcomer in newcomers for sample in (newcomer.sample, *newcomer.record)}
@@ -42,7 +49,8 @@ def _vet(search: SelfSearch, labels: pa.Table, newcomers: Sequence[Newcomer]) ->
     rows = dict(zip(labels["sample"].to_pylist(), labels["row"].to_pylist(), strict=True))
     instances = dict(zip(labels["sample"].to_pylist(), labels["instance"].to_pylist(), strict=True))
     by_row = {rows[newcomer.sample]: newcomer for newcomer in newcomers}
-    findings, matched = Findings(), {}
+    findings = Findings()
+    matched: dict[int, list[_Match]] = {}
 
     def like(probe: Array, samples: Sequence[bytes], rate: float) -> bool:
         scores = search.scores(probe, np.array([rows[sample] for sample in samples]))
@@ -66,20 +74,20 @@ def _vet(search: SelfSearch, labels: pa.Table, newcomers: Sequence[Newcomer]) ->
     waiting = set(by_row)  # the new rows that are not admitted, or not yet
     for row, new in by_row.items():
         if new.sample not in findings.refused:
-            if earlier := [match for match in matched.get(row, ()) if match[2] not in waiting]:
-                findings.refused[new.sample] = _matches_another(new, *max(earlier)[:2])
+            if earlier := [match for match in matched.get(row, ()) if match.row not in waiting]:
+                findings.refused[new.sample] = _matches_another(new, max(earlier))
             else:
                 waiting.remove(row)
     findings.unlike -= set(findings.refused)
     return findings
 
 
-def _matched_rows(search: SelfSearch, rows: Array, probes: Array) -> dict[int, list[tuple[float, str, int]]]:
-    """For each row, the score, subject and row of every sample of another subject that it matches."""
+def _matched_rows(search: SelfSearch, rows: Array, probes: Array) -> dict[int, list[_Match]]:
+    """For each row, every sample of another subject that it matches."""
     threshold, matched = search.gallery_threshold(ON_ENTRY_FPIR), {}
     for row, probe, others in zip(rows.tolist(), probes, search.others(rows, probes, threshold), strict=True):
         matched[row] = [
-            (score, other.subject, their_row)
+            _Match(score, other.subject, their_row)
             for other in others
             for theirs in [search.shard.rows_of(owner_keys([other.subject]))]
             for score, their_row in zip(search.scores(probe, theirs).tolist(), theirs.tolist(), strict=True)
@@ -88,8 +96,8 @@ def _matched_rows(search: SelfSearch, rows: Array, probes: Array) -> dict[int, l
     return matched
 
 
-def _matches_another(new: Newcomer, score: float, subject: str) -> ImageError:
-    cause = f"it matches subject '{subject}', with score {score:.1f}"
+def _matches_another(new: Newcomer, match: _Match) -> ImageError:
+    cause = f"it matches subject '{match.subject}', with score {match.score:.1f}"
     if new.whole_gallery:
         return ImageError(cause, "duplicate")
     return ImageError(f"{cause}, and not its own subject; --allow-unlike admits it", "unlike")

@@ -3,7 +3,7 @@
 import builtins
 from collections.abc import Iterator, Sequence
 from functools import cached_property
-from typing import TYPE_CHECKING, Any, Literal, Self, overload
+from typing import TYPE_CHECKING, Any, Self
 
 from veinray.cluster.compute import Compute
 from veinray.decision.calibration import DEFAULT_FMR, DEFAULT_FPIR, FALSE_PAIRS, LEAST_RATE
@@ -15,14 +15,12 @@ from veinray.io import files
 from veinray.progress import Progress, silent
 from veinray.results import (
     CheckReport,
-    Duplicate,
     Enrolment,
     Identification,
     Info,
     Operation,
     Receipt,
     Sample,
-    Stray,
     Verification,
 )
 from veinray.store.store import Store
@@ -162,18 +160,11 @@ class Gallery:
         check_options(fpir, top)
         return explain(self._context, self._searcher, one_person(image), top, fpir)
 
-    @overload
-    def dedupe(
-        self, *, false_pairs: float | None = None, strays: Literal[False] = False
-    ) -> builtins.list[Duplicate]: ...
-
-    @overload
-    def dedupe(self, *, strays: Literal[True]) -> builtins.list[Stray]: ...
-
     def dedupe(self, *, false_pairs: float | None = None, strays: bool = False) -> builtins.list[Any]:
-        """Pairs of subjects that share a hand or finger, best first. About `false_pairs` (0.1) of them are chance.
+        """A `Duplicate` for each pair of subjects that share a hand or finger, best first.
 
-        With `strays`, the samples that do not match the rest of their own record.
+        About `false_pairs` (0.1) of them are chance. With `strays`, it is a `Stray` for each sample that does not
+        match the rest of its own record.
         """
         from veinray.gallery.duplicates import dedupe
         from veinray.gallery.strays import find_strays

@@ -94,4 +94,4 @@ def _overlay(version: OpenVersion, probes: Array, candidate: Candidate) -> Array
     image = int(cascade.calibration.fuse(np.concatenate(lists)["parts"]).argmax())
     (theirs,) = np.concatenate(cascade.shards.each(Shard.fetch, Ridges.name, lists[image]))
     (best,) = lists[image]
-    return drawing.overlay(probes[image, best["view"]][Ridges.name], theirs, best["pose"])
+    return drawing.overlay(probes[image, best["view"]][Ridges.name], theirs, best["parts"]["pose"])

@@ -47,7 +47,7 @@ def _outside_scores(context: Context, search: SelfSearch, records: list[Array]) 
         for rows, probes in search.probes(np.array(list(compared))):
             scores.update(ordered_map(score, zip(rows.tolist(), probes, strict=True), cores()))
             advance(len(rows))
-    outside = {}
+    outside: dict[int, float] = {}
     for rows in records:
         table = np.stack([scores[row] for row in rows.tolist()])
         places = outsiders(table >= search.record_threshold(UNLIKE_FMR, table.shape[1] - 1))

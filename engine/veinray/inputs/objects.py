@@ -63,9 +63,11 @@ def read_frame(frame: Any, labels: Sequence[str]) -> Iterator[Capture]:
     except (pa.ArrowException, OverflowError) as error:
         raise InputError(f"{_FRAME}: store its labels as text ({error})") from error
     for number, image in enumerate(images):
-        row = {name: cells[number] for name, cells in texts.items()}
+        row: dict[str, Any] = {name: cells[number] for name, cells in texts.items()}
         if _is_empty(image):
-            yield Capture(b"", name=f"{_FRAME}, row {number + 1}", problem="the row has no path", **row)
+            yield Capture(
+                b"", name=f"{_FRAME}, row {number + 1}", problem="the row has no path", code="unreadable", **row
+            )
         else:
             yield Capture(image, name="" if isinstance(image, str | os.PathLike) else f"row {number + 1}", **row)
 

@@ -7,12 +7,10 @@ import numpy as np
 from veinray.kernels.arrays import Array
 from veinray.stages.catalogue import PARTS
 from veinray.stages.descriptor import Descriptor
-from veinray.stages.stage import Stage, Step
+from veinray.stages.stage import ALL_STEPS, Stage, Step
 
 # One view of a probe against one template.
-SCORED = np.dtype(
-    [("shard", "i4"), ("view", "i4"), ("row", "i8"), ("owner", "u8"), ("pose", "f4", (2, 3)), ("parts", PARTS)]
-)
+SCORED = np.dtype([("shard", "i4"), ("view", "i4"), ("row", "i8"), ("owner", "u8"), ("parts", PARTS)])
 
 Fetch = Callable[[str, Array], Array]  # a stage's entries in these rows
 
@@ -28,15 +26,17 @@ def run_stages(stages: Sequence[Stage], steps: Collection[Step], probe: Array, s
     """Fill in the parts of the stages that belong to these steps. `probe` holds its views."""
     for view, own in enumerate(probe):
         if len(places := np.flatnonzero(scored["view"] == view)):
-            rows, poses = scored["row"][places], scored["pose"][places]
+            rows, parts = scored["row"][places], scored["parts"][places]
             for stage in stages:
                 if stage.step in steps:
-                    scored["parts"][stage.name][places] = stage.compare(own[stage.name], fetch(stage.name, rows), poses)
-            scored["pose"][places] = poses
+                    parts[stage.name] = stage.compare(own[stage.name], fetch(stage.name, rows), parts)
+            scored["parts"][places] = parts
     return scored
 
 
-def compare_entries(stages: Sequence[Stage], probe: Array, entries: Array, steps: Collection[Step] = Step) -> Array:
+def compare_entries(
+    stages: Sequence[Stage], probe: Array, entries: Array, steps: Collection[Step] = ALL_STEPS
+) -> Array:
     """The parts of a probe against entries in memory, as (views, entries)."""
     scored = pairings(np.arange(len(entries)), len(probe))
     run_stages(stages, steps, probe, scored, lambda stage, rows: entries[stage][rows])

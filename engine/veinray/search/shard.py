@@ -13,7 +13,7 @@ from veinray.search.comparison import SCORED, best_by_owner, nearest, pairings, 
 from veinray.settings import Settings
 from veinray.stages.catalogue import entry_type, stages_of
 from veinray.stages.descriptor import Descriptor
-from veinray.stages.stage import Step
+from veinray.stages.stage import ALL_STEPS, Step
 
 _CHUNK = 2048
 _UP_TO_ALIGNMENT = (Step.SHORTLIST, Step.ALIGN)
@@ -62,7 +62,7 @@ class Shard:
                 views.append(self._pairings(rows if left_out is None else rows[self.owners[rows] != left_out[at]], 1))
                 views[-1]["view"] = view
             descriptor, *others = self._stages
-            scored = run_stages([descriptor], Step, probe, np.concatenate(views), self.entries.fetch)
+            scored = run_stages([descriptor], ALL_STEPS, probe, np.concatenate(views), self.entries.fetch)
             lists.append(run_stages(others, [Step.SHORTLIST], probe, nearest(scored, length), self.entries.fetch))
         return lists
 
@@ -106,7 +106,7 @@ class Shard:
         """A stage's entries for the listed templates that are here."""
         return self.entries.fetch(stage, self._own(scored)["row"])
 
-    def compare(self, probe: Array, rows: Array, steps: Collection[Step] = Step) -> Array:
+    def compare(self, probe: Array, rows: Array, steps: Collection[Step] = ALL_STEPS) -> Array:
         """Each view of one probe against each of these rows."""
         return self._run(steps, probe, self._pairings(rows, len(probe)))
 

@@ -26,6 +26,7 @@ _VOLUME_ROWS = 3 * LANES
 _STRAY = 2  # cells each way, for one block
 _STRAY_COST = 0.035  # of correlation, for each squared cell
 _DAMPING = 0.3  # a block with little in it, or little skin, cannot score high by chance
+_PEAKED = 1.8  # times its chance: an impostor scores about 1.65
 _MARGIN = _MOST_DOWN + _STRAY
 _WIDE = CELLS + 2 * _MARGIN
 _CENTRE = (CELLS - 1) / 2
@@ -41,8 +42,8 @@ class PoseRange:
     tilt: float = 0  # of shear, and of squeeze
 
 
-def align(probe: Array, candidates: Array, searched: PoseRange) -> tuple[Array, Array]:
-    """Each candidate's score, about 0 to 1, and its pose as `Stage.compare` describes it."""
+def align(probe: Array, candidates: Array, searched: PoseRange) -> tuple[Array, Array, Array]:
+    """Each candidate's score, about 0 to 1, and its pose and chance as `FOUND` describes them."""
     return _align(
         probe.astype(np.float32, order="C"), np.ascontiguousarray(candidates), searched.down, *_poses(searched)
     )
@@ -74,7 +75,7 @@ def _poses(searched: PoseRange) -> tuple[Array, Array, Array]:
 @kernel
 def _align(
     probe: Array, candidates: Array, down: int, transforms: Array, offsets: Array, mixes: Array
-) -> tuple[Array, Array]:
+) -> tuple[Array, Array, Array]:
     planes = np.zeros((DIRECTIONS, CELLS + 2 * _MOST_DOWN, CELLS + LANES), np.float32)
     framed = np.zeros((CELLS + 6, CELLS + 6, DIRECTIONS), np.float32)
     for y, x, direction in np.ndindex(CELLS, CELLS, DIRECTIONS):
@@ -86,6 +87,7 @@ def _align(
     volume = np.zeros((_BLOCKS**2, _VOLUME_ROWS, 3 * LANES), np.float32)
     candidate = np.empty((CELLS, CELLS, DIRECTIONS), np.float32)
     scores, maps = np.empty(len(candidates), np.float32), np.empty((len(candidates), 2, 3), np.float32)
+    chances, energy = np.empty_like(scores), _energy(probe)
     for index in range(len(candidates)):
         flat, stored = candidate.reshape(-1), candidates[index].reshape(-1)
         for at in range(len(flat)):
@@ -99,12 +101,35 @@ def _align(
         x = min(max(round((d * shift_x - b * shift_y) / (a * d - b * c)), -_HALF), _HALF)
         y = min(max(round((a * shift_y - c * shift_x) / (a * d - b * c)), -down - 3), down + 3)
         scores[index] = _match_blocks(warped[pose], candidate, _MARGIN + y, _MARGIN + x)
+        scale = 1 / np.sqrt(energy * _energy(candidate) + 1e-6)
+        chances[index] = scale * _spread(volume)
+        if scores[index] > _PEAKED * chances[index]:  # a mate's peak would count, so turn the candidate half round
+            _correlate_blocks(planes, candidate[::-1, ::-1].copy(), _HALF, volume)
+            chances[index] = scale * _spread(volume)
         for axis in range(2):
             p, q = transforms[pose, axis]
             maps[index, axis, 0], maps[index, axis, 1] = p, q
             offset = _REGION_CENTRE - _CENTRE
             maps[index, axis, 2] = (p * (x + offset) + q * (y + offset) - offset) / CELLS
-    return scores, maps
+    return scores, maps, chances
+
+
+@kernel
+def _energy(values: Array) -> float:
+    sums = splat(0)
+    for at in range(0, values.size, LANES):
+        sums = sums + load(values, at) * load(values, at)
+    return total(sums)
+
+
+@kernel
+def _spread(volume: Array) -> float:
+    """The length of the blocks' products over 16x16 shifts."""
+    sums = splat(0)
+    for block, dy in np.ndindex(_BLOCKS**2, 2 * _HALF):
+        products = load(volume, ((block * _VOLUME_ROWS + _VOLUME_ROWS // 2 - _HALF + dy) * 3 + 1) * LANES)
+        sums = sums + products * products
+    return np.sqrt(total(sums))
 
 
 @kernel

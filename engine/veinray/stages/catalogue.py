@@ -8,12 +8,12 @@ from veinray.settings import Settings
 from veinray.stages.descriptor import Descriptor
 from veinray.stages.finer_ridges import FineRidges, Texture
 from veinray.stages.ridges import Ridges
-from veinray.stages.stage import Model, Stage
+from veinray.stages.stage import FOUND, Model, Stage
 from veinray.stages.superpixels import Superpixels
 
 STAGES: tuple[type[Stage], ...] = (Descriptor, Superpixels, Ridges, FineRidges, Texture)  # in the order that they run
 
-PARTS = np.dtype([(stage.name, "f4") for stage in STAGES])  # of a score; NaN for a stage that has not run
+PARTS = np.dtype([*((stage.name, "f4") for stage in STAGES), *FOUND])  # of a score; NaN for a stage that has not run
 
 
 def stages_of(settings: Settings, model: Model | None = None) -> list[Stage]:

@@ -91,7 +91,7 @@ class Descriptor(Stage):
         rolled = np.stack([shifted(centred, roll / ARC * CELLS) for roll in self._rolls], 1)
         return self._whiten(rolled.reshape(-1, centred.shape[1])).reshape(*rolled.shape[:2], -1)
 
-    def compare(self, probe: Array, entries: Array, poses: Array) -> Array:
+    def compare(self, probe: Array, entries: Array, found: Array) -> Array:
         if self._whitened:
             return _best_products(entries, np.array(probe)) / (DIMENSIONS * VECTOR_DEVIATION**2)
         return np.einsum("nd,d->n", entries.astype(np.float32), probe[0].astype(np.float32))

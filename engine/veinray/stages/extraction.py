@@ -12,6 +12,7 @@ from veinray.regions.region import Region
 from veinray.settings import Settings
 from veinray.stages.catalogue import stages_of, template_type
 from veinray.stages.finer_ridges import Texture
+from veinray.templates.artefacts import without_artefacts
 from veinray.templates.cylinder import unwrapped
 from veinray.templates.network import Network
 
@@ -27,7 +28,7 @@ def region_of(capture: Grey, settings: Settings) -> Region:
 def acquire(capture: Grey, settings: Settings) -> tuple[Region, float]:
     """The region as the stages take it, and its quality, or an ImageError that says what is wrong with the capture."""
     region = region_of(capture, settings)
-    quality = assess(region)
+    region, quality = without_artefacts(region), assess(region)
     return unwrapped(region) if settings.unwrapped else region, quality
 
 

@@ -70,8 +70,9 @@ class _FinerRidges(Stage):
             probe[:] = cv2.copyTo(cv2.addWeighted(unusual, 100, unusual, 0, 0, dtype=cv2.CV_8S), skin.view(np.uint8))
         return probes
 
-    def compare(self, probe: Array, entries: Array, poses: Array) -> Array:
-        return refine(probe, entries, poses, self.tuning)
+    def compare(self, probe: Array, entries: Array, found: Array) -> Array:
+        scores, found["pose"] = refine(probe, entries, found["pose"], self.tuning)
+        return scores
 
 
 class FineRidges(_FinerRidges):
@@ -80,7 +81,7 @@ class FineRidges(_FinerRidges):
     columns: ClassVar = {name: f"uint8, 48 by 48: {_PACKED}"}
     scale = RidgeScale(cells=48, sigma=1.7, elongation=1.8, softness=0.5)
     surround = 4
-    tuning = Tuning(passes=2, own_say=0.4, shift_cost=0.06, step_cost=0.1, decay=0.75, chance=0.08, dropped=0)
+    tuning = Tuning(passes=2, own_say=0.4, shift_cost=0.06, step_cost=0.1, decay=0.75, chance=0.08, lead=0.14)
 
     @property
     def prior(self) -> Prior:
@@ -93,7 +94,7 @@ class Texture(_FinerRidges):
     columns: ClassVar = {name: f"uint8, 96 by 96: {_PACKED}"}
     scale = RidgeScale(cells=96, sigma=1.4, elongation=1.6, softness=0.4)
     surround = 2.2
-    tuning = Tuning(passes=2, own_say=0.4, shift_cost=0.02, step_cost=0.06, decay=0.8, chance=0.05, dropped=0)
+    tuning = Tuning(passes=2, own_say=0.4, shift_cost=0.02, step_cost=0.06, decay=0.8, chance=0.05, lead=0.1)
 
     @property
     def prior(self) -> Prior:

@@ -6,6 +6,7 @@ import cv2
 import numpy as np
 
 from veinray.kernels.arrays import Array
+from veinray.templates.ridges import DIRECTIONS
 
 _PRIOR = 4  # subjects' worth of an even map, so that a few subjects' own veins are not subtracted
 _MOST = 1000  # templates: the mean of more is no better
@@ -19,7 +20,7 @@ def fit_mean_map(maps: Array, subjects: Array, read: Callable[[Array], tuple[Arr
         strengths, skin = read(stored)
         total += strengths * np.float32(1 / size)
         seen += skin * np.float32(1 / size)
-    level = total.sum() / max(seen.sum(), 1) / total.shape[-1]
+    level = total.sum() / max(seen.sum(), 1) / DIRECTIONS
     # Few subjects give a noisy mean, so it is smoothed, and the more the fewer they are.
     blur = 0.3 + len(total) / 8 / len(sizes) ** 0.5
     return cv2.GaussianBlur((total + _PRIOR * level) / (seen[..., None] + _PRIOR), (0, 0), blur)

@@ -21,6 +21,7 @@ _SHIFTS = 2 * _REACH + 1
 _ROWS = _SHIFTS + 2  # a block's correlations: a vector for each vertical shift, between two empty ones
 _NOTHING = -1e3  # the correlation at a shift that is not searched
 _DAMPING = 0.3  # a block with little in it, or little skin, cannot score high by chance
+_FULL = 0.6  # of the mean energy: a block with that much is taken to be skin in both maps
 
 
 class Tuning(NamedTuple):
@@ -30,13 +31,14 @@ class Tuning(NamedTuple):
     step_cost: float  # for each cell by which neighbouring blocks' shifts differ
     decay: float  # of a block's influence, for each block of distance
     chance: float  # the chance correlation of a block in ordinary images
-    dropped: int  # the best blocks, which do not count
+    lead: float  # the most by which the mean correlation may exceed that of the weaker half of the blocks
 
 
-def refine(probe: Array, candidates: Grey, poses: Array, tuning: Tuning) -> Array:
-    """Score packed maps against a probe's filtered one, and correct their `poses` in place. See `Stage.compare`."""
+def refine(probe: Array, candidates: Grey, poses: Array, tuning: Tuning) -> tuple[Array, Array]:
+    """The scores of packed maps against a probe's filtered one, and their corrected poses."""
+    poses = poses.copy()
     framed = cv2.copyMakeBorder(probe, 1, 3, 1, 3, cv2.BORDER_CONSTANT).astype(np.float32)
-    return _refine(framed, np.ascontiguousarray(candidates), poses, tuning)
+    return _refine(framed, np.ascontiguousarray(candidates), poses, tuning), poses
 
 
 @kernel
@@ -64,9 +66,10 @@ def _refine(probe: Array, candidates: Grey, poses: Array, tuning: Tuning) -> Arr
         _turn_blocks(candidate, turned)
         _correlate(warped, turned, gains, 2, by_chance)
         chance = np.mean(by_chance[:, 1:-1:2, 1 : _SHIFTS + 1 : 2] ** 2)
-        scores[index] = np.sort(found)[: len(found) - tuning.dropped].mean() / np.sqrt(
-            0.5 + chance / tuning.chance**2 / 2
-        )
+        # A mate agrees all over. Marks on the sensor agree in some blocks, and leave the others to chance.
+        full = np.sort(found[both >= _FULL * both.mean()])
+        excess = max(full.mean() - full[: (len(full) + 1) // 2].mean() - tuning.lead, 0) * len(full) / len(found)
+        scores[index] = (found.mean() - excess) / np.sqrt(0.5 + chance / tuning.chance**2 / 2)
     return scores
 
 

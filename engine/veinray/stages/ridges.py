@@ -75,6 +75,6 @@ class Ridges(Stage):
             entry[:] = np.rint(unusual * skin / 2).clip(-127, 127)
         return entries
 
-    def compare(self, probe: Array, entries: Array, poses: Array) -> Array:
-        scores, poses[:] = align(probe, entries, self.pose_range)
+    def compare(self, probe: Array, entries: Array, found: Array) -> Array:
+        scores, found["pose"], found["chance"] = align(probe, entries, self.pose_range)
         return scores

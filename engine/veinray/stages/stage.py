@@ -15,6 +15,12 @@ from veinray.templates.network import Network
 
 Model = dict[str, Array]  # what is fitted on a gallery. The names are shared by all stages, and stored.
 
+# What stages find out about a pair of samples, besides their scores.
+FOUND = [
+    ("pose", "f4", (2, 3)),  # from the entry's x and y to the probe's, in sides of the region from its centre
+    ("chance", "f4"),  # how well their ridges correlate at wrong poses: high if both are blurred or striped alike
+]
+
 
 class Step(Enum):
     """When in a search a stage runs. Each step sees fewer templates than the one before."""
@@ -22,6 +28,9 @@ class Step(Enum):
     SHORTLIST = auto()  # hundreds
     ALIGN = auto()  # about a hundred
     REFINE = auto()  # the best few subjects
+
+
+ALL_STEPS = tuple(Step)
 
 
 @dataclass(frozen=True)
@@ -96,9 +105,5 @@ class Stage(ABC):
         return self.encode(templates)
 
     @abstractmethod
-    def compare(self, probe: Array, entries: Array, poses: Array) -> Array:
-        """A similarity for each entry, which depends on no other entry.
-
-        `poses` are (n, 2, 3) maps from an entry's x and y to the probe's, in sides of the region from its centre. A
-        stage may read them, and may improve them in place for the stages after it.
-        """
+    def compare(self, probe: Array, entries: Array, found: Array) -> Array:
+        """A similarity for each entry, which depends on no other entry. It may read and write each one's `FOUND`."""

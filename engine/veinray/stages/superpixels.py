@@ -86,5 +86,5 @@ class Superpixels(Stage):
         pyramids["distribution"] = templates["distribution"]
         return pyramids
 
-    def compare(self, probe: Array, entries: Array, poses: Array) -> Array:
+    def compare(self, probe: Array, entries: Array, found: Array) -> Array:
         return wspm(probe, entries, self.settings.superpixels)

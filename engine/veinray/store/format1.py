@@ -6,6 +6,8 @@ _STAGES = ("descriptor", "superpixels", "ridges")
 # Format 1 stored each weight divided by its part's deviation. These priors, which it did not store, undo that.
 _PRUNING = {"dorsal": (1, 0.1), "palm": (1, 0.4), "finger": (1, 0.3)}
 _RIDGE_DEVIATIONS = {"dorsal": 0.045, "palm": 0.034, "finger": 0.045}
+# It did not measure chance correlations. The most that sound images have is about this share of the impostors' mean.
+_CHANCE_TO_MEAN = {"dorsal": 0.75, "palm": 0.66, "finger": 0.7}
 
 
 def upgraded(state: dict[str, Any]) -> dict[str, Any]:
@@ -35,6 +37,7 @@ def _calibration(stored: dict[str, Any], settings: dict[str, Any]) -> dict[str, 
         "mixes": [{name: gain * deviations[name] for name, gain in zip(stages, stored["gains"], strict=False)}],
         "pruning": pruning,
         "appearance": ["descriptor", "superpixels"],
+        "chance": stored["means"][2] * _CHANCE_TO_MEAN[settings["modality"]] or 1,
         "level": stored["level"],
         "decay": stored["decay"],
     }
