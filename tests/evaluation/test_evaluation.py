@@ -1,6 +1,5 @@
 import csv
 import json
-from dataclasses import replace
 
 import numpy as np
 import pytest
@@ -13,8 +12,10 @@ from sklearn.metrics import roc_curve
 from tests.support import hands, image, name
 from veinray import Capture, evaluate
 from veinray.errors import InputError
+from veinray.evaluation.measures import reject_curve
 from veinray.evaluation.metrics import Tradeoff, equal_error_rate, far_at_zero_frr, frr_at, wilson, with_intervals
-from veinray.evaluation.protocols import split
+from veinray.evaluation.protocols import split, split_with_count
+from veinray.settings import Protocol
 
 SCORES = st.lists(st.integers(0, 12), min_size=1, max_size=30).map(lambda scores: np.array(scores, float))
 
@@ -58,17 +59,31 @@ def test_protocols_split_each_subject():
         split(rows[1:], "sessions", 5)
 
 
+def test_a_fixed_count_enrols_usable_images_and_keeps_sessions_apart():
+    rows = [Capture(b"", subject, session=session) for subject, session in ["a1", "a1", "a1", "a2", "b1", "b2"]]
+    usable = [False, True, True, True, True, True]
+    assert split_with_count(rows, usable, Protocol.SESSIONS, 1) == {("a", None): ([1], [3]), ("b", None): ([4], [5])}
+    assert split_with_count(rows, usable, Protocol.SESSIONS, 3) == {}
+    assert split_with_count(rows, usable, Protocol.FIRST, 2) == {("a", None): ([1, 2], [3]), ("b", None): ([4, 5], [])}
+
+
+def test_the_reject_curve_sets_equal_qualities_aside_together():
+    quality = np.array([1, 0.2, 0.5, 0.5, 1, 1, 1, 1, 1, 1])
+    missed = np.array([1, 1, 1, 0, 0, 0, 0, 0, 0, 0], bool)
+    curve = [(p.least_quality, p.set_aside, p.missed) for p in reject_curve("probe", quality, missed)]
+    np.testing.assert_allclose(curve, [(0.2, 0, 3 / 10), (0.5, 0.1, 2 / 9), (1, 0.3, 1 / 7)])
+
+
 def test_an_evaluation_counts_its_misses_and_writes_its_files(tmp_path):
     rows = hands(range(14), (0, 1))
     rows += [
         Capture(image(13, 2), name(0), name="<b>mislabelled</b>"),
         Capture(b"junk", name(1)),
-        replace(rows[4], name="copy"),
     ]
     result = evaluate(rows, modality="dorsal", report=tmp_path / "out")
-    assert (result.protocol, result.searches, result.genuine_scores, result.impostor_scores) == ("first", 17, 15, 195)
-    assert result.rates["rank_1"].value == pytest.approx(14 / 17) == result.cmc[0]
-    assert result.rates["failure_to_acquire"].value == pytest.approx(2 / 31)
+    assert (result.protocol, result.searches, result.genuine_scores, result.impostor_scores) == ("first", 16, 15, 195)
+    assert result.rates["rank_1"].value == pytest.approx(14 / 16) == result.cmc[0]
+    assert result.rates["failure_to_acquire"].value == pytest.approx(1 / 30)
     assert result.rates["far_at_zero_frr"].value > 0 and result.lowest_perfect_rank > 1
     assert json.loads((tmp_path / "out/metrics.json").read_text())["rates"]["eer"]["value"] == result.rates["eer"].value
     with (tmp_path / "out/impostor.csv").open() as file:

@@ -1,6 +1,7 @@
 """Commands that need no gallery of the user's."""
 
 import tempfile
+import textwrap
 from dataclasses import replace
 from pathlib import Path
 from typing import Annotated, Any
@@ -26,11 +27,14 @@ def evaluate(
         Protocol, Option(help="What is enrolled: the first session, the first image, or all other folds.")
     ] = Protocol.AUTO,
     folds: Annotated[int, Option(help="For kfold.")] = 5,
+    gallery_size: Annotated[
+        int | None, Option(metavar="N", help="Also extrapolate the misses to a gallery of N subjects.")
+    ] = None,
     pattern: Pattern = None,
     **options: Any,
 ) -> None:
     """Measure accuracy on a labelled set."""
-    from veinray.evaluation.report import TITLES
+    from veinray.evaluation.tables import tables_of
 
     result = veinray.evaluate(
         source,
@@ -39,20 +43,17 @@ def evaluate(
         profile=profile,
         protocol=protocol,
         folds=folds,
+        gallery_size=gallery_size,
         pattern=pattern,
         report=report,
         **options,
     )
-    rows = [
-        (TITLES[name], f"{rate.value:.2%}", f"{rate.low:.2%} to {rate.high:.2%}") for name, rate in result.rates.items()
-    ]
-    print_rows(
-        [
-            ("measure", "value", "95% interval"),
-            *rows,
-            ("Lowest rank of perfect recognition", result.lowest_perfect_rank, ""),
-        ]
-    )
+    for table in tables_of(result):
+        print(table.title)
+        print_rows([table.header, *table.rows])
+        print(*(textwrap.fill(note, 100) for note in table.notes), "", sep="\n")
+    if result.repeats:
+        say(f"{counted(result.repeats, 'repeated image')} left out")
     finish(
         result.rejections, f"{result.searches:,} searches by the {result.protocol} protocol; see {report}/report.html"
     )

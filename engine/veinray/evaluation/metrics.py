@@ -31,13 +31,13 @@ class Tradeoff:
 
 
 def equal_error_rate(far: Array, frr: Array) -> float:
-    """Where the two meet, by interpolation."""
+    """The rate at which FAR equals FRR, by interpolation."""
     return float(np.interp(0, far - frr, frr))
 
 
 def frr_at(far: Array, frr: Array, limit: float) -> float:
     """The least FRR whose FAR is at most `limit`."""
-    return float(frr[far <= limit].min())
+    return float(frr[far <= limit * (1 + 1e-9)].min())  # sums of weights are rounded
 
 
 def far_at_zero_frr(far: Array, frr: Array) -> float:

@@ -1,44 +1,32 @@
-"""Writing an evaluation down: the figures, the scores, and one HTML page that needs no other file."""
+"""An evaluation's files: the figures, the scores, and one HTML page that needs no other file."""
 
-import io
 import json
+import os
+from collections.abc import Sequence
 from dataclasses import asdict, dataclass
 from heapq import nlargest, nsmallest
-from typing import Any
 
 import jinja2
-import numpy as np
-from matplotlib.figure import Figure
 
-from veinray.evaluation.measures import RANKS, Search
+from veinray.errors import UsageError
+from veinray.evaluation.measures import PairScores
+from veinray.evaluation.plots import draw_plots
+from veinray.evaluation.searches import LabelledSearch
+from veinray.evaluation.tables import tables_of
 from veinray.inputs.capture import Capture
 from veinray.inputs.images import read_image
-from veinray.io.tables import write_file, write_table
+from veinray.io import files
+from veinray.io.tables import check_output, make_folder, write_file, write_table
 from veinray.pictures import drawing
-from veinray.results import Evaluation, Score
+from veinray.results import Candidate, Evaluation, Score
 
-_MISTAKES = 6  # of each kind
-
-TITLES = {
-    "rank_1": "Rank 1",
-    "rank_5": "Rank 5",
-    "rank_10": "Rank 10",
-    "shortlist_recall": "Shortlist recall",
-    "accepted": "Mates accepted at the default threshold",
-    "false_positives": "Searches with a wrong subject above it",
-    "fnir_at_fpir_0.001": "FNIR at FPIR 0.1%",
-    "fnir_at_fpir_0.01": "FNIR at FPIR 1%",
-    "fnir_at_fpir_0.1": "FNIR at FPIR 10%",
-    "eer": "EER",
-    "frr_at_zero_far": "FRR at zero FAR",
-    "far_at_zero_frr": "FAR at zero FRR",
-    "failure_to_acquire": "Failures to acquire",
-}
+_FILES = ("genuine.csv", "impostor.csv", "metrics.json", "report.html")
+_PAIRS_SHOWN = 6  # of mates, and of impostors
 
 
 @dataclass(frozen=True)
-class Mistake:
-    """A pair that is wrong, or the nearest to it."""
+class ShownPair:
+    """A probe, and the enrolled image that gave a subject its score."""
 
     probe: Capture
     enrolled: Capture
@@ -46,69 +34,59 @@ class Mistake:
     threshold: float | None
 
 
+def report_folder(report: files.PathLike, inputs: Sequence[str]) -> str:
+    """Make the folder. Refuses one where a file of the report could not be written, or would replace an input."""
+    if files.exists(url := files.absolute(report)) and not files.is_folder(url):
+        raise UsageError(f"{report} is a file, and the report needs a folder")
+    folder = make_folder(report)
+    for name in _FILES:
+        url = f"{folder}/{name}"
+        # Resolving every image's path is slow, and only a file that exists can be an input.
+        present = [path for path in inputs if _may_exist(path)] if files.exists(url) else []
+        check_output(url, present, [os.path.splitext(name)[1]])
+    return folder
+
+
+def _may_exist(path: str) -> bool:
+    return files.is_remote(path) or os.path.exists(os.path.expanduser(path))
+
+
 def write_report(
-    folder: str, evaluation: Evaluation, curves: dict[str, Any], searches: list[Search], by_sample: dict[str, Capture]
+    folder: str,
+    evaluation: Evaluation,
+    searches: Sequence[LabelledSearch],
+    pairs: PairScores,
+    by_sample: dict[str, Capture],
 ) -> None:
-    for name, genuine in (("genuine", True), ("impostor", False)):
+    genuine, impostor, metrics, page = (f"{folder}/{name}" for name in _FILES)
+    for url, mated in ((genuine, True), (impostor, False)):
         rows = (
             Score(search.capture.name, subject, round(score, 3))
             for search in searches
             for subject, score in zip(search.compared.subjects, search.compared.scores.tolist(), strict=True)
-            if (subject == search.capture.subject) == genuine
+            if (subject == search.capture.subject) == mated
         )
-        write_table(f"{folder}/{name}.csv", rows, Score)
+        write_table(url, rows, Score)
+    write_file(metrics, json.dumps(asdict(evaluation), indent=2, allow_nan=False).encode())
 
-    write_file(f"{folder}/metrics.json", json.dumps(asdict(evaluation), indent=2).encode())
-    write_file(f"{folder}/report.html", _render(evaluation, curves, *_mistakes(searches, by_sample)).encode())
-
-
-def _mistakes(searches: list[Search], by_sample: dict[str, Capture]) -> tuple[list[Mistake], list[Mistake]]:
-    """The weakest mates and the strongest impostors."""
-    weakest: list[Mistake] = []
-    strongest: list[Mistake] = []
-    for search in searches:
-        for candidate in search.found.candidates:
-            mistake = Mistake(search.capture, by_sample[candidate.sample], candidate.score, search.found.threshold)
-            (weakest if candidate.subject == search.capture.subject else strongest).append(mistake)
-        if search.rank > RANKS and search.capture.subject in search.compared.subjects:
-            mate = next(
-                c for c in by_sample.values() if c.subject == search.capture.subject and c is not search.capture
-            )
-            score = search.compared.scores[search.compared.subjects.index(search.capture.subject or "")]
-            weakest.append(Mistake(search.capture, mate, float(score), search.found.threshold))
-    return nsmallest(_MISTAKES, weakest, lambda m: m.score), nlargest(_MISTAKES, strongest, lambda m: m.score)
-
-
-def _render(evaluation: Evaluation, curves: dict[str, Any], weakest: list[Mistake], strongest: list[Mistake]) -> str:
     environment = jinja2.Environment(loader=jinja2.PackageLoader("veinray.evaluation", ""), autoescape=True)
     environment.filters["picture"] = lambda capture: drawing.data_url(drawing.outlined(read_image(capture.image), None))
-    sections = {"Weakest mates": weakest, "Strongest impostors": strongest}
-    return environment.get_template("report.html").render(
-        e=evaluation, titles=TITLES, plots=_plots(evaluation, curves), sections=sections
+    html = environment.get_template("report.html").render(
+        e=evaluation,
+        tables=tables_of(evaluation),
+        plots=drawing.inline(draw_plots(evaluation, searches, pairs), "image/svg+xml"),
+        sections=_worst_pairs(searches, by_sample),
     )
+    write_file(page, html.encode())
 
 
-def _plots(evaluation: Evaluation, curves: dict[str, Any]) -> str:
-    figure = Figure(figsize=(10, 7), layout="constrained")
-    scores, cmc, det, open_set = figure.subplots(2, 2).ravel()
-    bins = np.histogram_bin_edges(np.r_[curves["genuine"], curves["impostor"]], 80)
-    for name in ("impostor", "genuine"):
-        scores.hist(curves[name], bins, alpha=0.7, log=True, label=name)
-    scores.set(title="Scores", xlabel="score", ylabel="comparisons")
-    scores.legend()
-    cmc.plot(range(1, len(evaluation.cmc) + 1), 100 * np.array(evaluation.cmc), "o-")
-    cmc.set(title="CMC", xlabel="rank", ylabel="identified, %", ylim=(min(99, 100 * evaluation.cmc[0] - 0.5), 100.05))
-    for axes, name, title, x, y in (
-        (det, "det", "DET, 1:1", "FAR", "FRR"),
-        (open_set, "open_set", "DET, 1:N", "FPIR", "FNIR"),
-    ):
-        false, missed = curves[name]
-        axes.plot(100 * false, 100 * missed, drawstyle="steps-post")
-        axes.set_xscale("symlog", linthresh=10 ** np.floor(np.log10(100 * false[false > 0].min(initial=1))))
-        axes.set_yscale("symlog", linthresh=0.1)
-        axes.set(title=title, xlabel=f"{x}, %", ylabel=f"{y}, %", xlim=(0, 100), ylim=(-0.01, 100))
-    for axes in figure.axes:
-        axes.grid(alpha=0.25)
-    picture = io.BytesIO()
-    figure.savefig(picture, format="svg")
-    return drawing.inline(picture.getvalue(), "image/svg+xml")
+def _worst_pairs(searches: Sequence[LabelledSearch], by_sample: dict[str, Capture]) -> dict[str, list[ShownPair]]:
+    def shown(search: LabelledSearch, candidate: Candidate) -> ShownPair:
+        return ShownPair(search.capture, by_sample[candidate.sample], candidate.score, search.found.threshold)
+
+    mates = (shown(search, search.compared.mate) for search in searches if search.compared.mate)
+    impostors = (shown(search, candidate) for search in searches for candidate in search.wrong_candidates)
+    return {
+        "Weakest mates": nsmallest(_PAIRS_SHOWN, mates, lambda pair: pair.score),
+        "Strongest impostors": nlargest(_PAIRS_SHOWN, impostors, lambda pair: pair.score),
+    }

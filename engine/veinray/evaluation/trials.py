@@ -1,7 +1,7 @@
-"""Running one split: a scratch gallery made from templates in memory, searched as any other is."""
+"""A temporary gallery made from templates in memory, and searched with the product's own code."""
 
 import shutil
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
 
@@ -14,7 +14,7 @@ from veinray.cluster.runtime import Runtime
 from veinray.drafts.context import Context
 from veinray.drafts.preparation import prepare
 from veinray.errors import InputError
-from veinray.gallery.answers import Search
+from veinray.gallery.answers import Answer, Search, _weigh
 from veinray.gallery.identification import answer
 from veinray.gallery.searcher import OpenVersion, Searcher
 from veinray.index.cache import owner_keys
@@ -22,7 +22,8 @@ from veinray.inputs.capture import Capture
 from veinray.io.scratch import remove_leftovers, scratch_folder
 from veinray.kernels.arrays import Array
 from veinray.kernels.threads import chunks, cores, ordered_map
-from veinray.results import Identification
+from veinray.results import Candidate, Identification
+from veinray.search.cascade import FINALISTS
 from veinray.settings import Settings
 from veinray.stages.catalogue import PARTS
 from veinray.store.segments import MAX_ROWS, label_table, make_table, write_segment
@@ -30,7 +31,8 @@ from veinray.store.snapshot import Snapshot, State
 from veinray.store.store import Store
 from veinray.workers.tasks import Probe, label_row
 
-_MOST_PAIRS = 500_000  # of templates in a split; beyond that, impostors are sampled
+Extracted = tuple[Capture, Probe]  # an image with its labels, and what was extracted from it
+Decider = Callable[[list[list[Candidate]], float], Answer]
 
 
 def extract_probes(runtime: Runtime, settings: Settings, captures: Sequence[Capture]) -> list[Probe]:
@@ -43,8 +45,8 @@ class Comparisons:
 
     subjects: list[str]
     scores: Array
-    parts: Array
-    shortlisted: bool  # whether the probe's own subject came through the FAISS stage
+    parts: Array  # a PARTS record for each subject
+    mate: Candidate | None  # None if the probe was rejected, or its subject is not enrolled
 
 
 class ScratchGallery:
@@ -64,31 +66,48 @@ class ScratchGallery:
             for found in answer(self._searcher, self.snapshot.state, batch, top, fpir, exhaustive)
         ]
 
-    def compare(self, probes: Sequence[Probe], mates: Sequence[str]) -> Iterator[Comparisons]:
-        """Each probe against its mate and everyone else, or a seeded sample of everyone else."""
+    def compare(
+        self, probes: Sequence[Probe], mates: Sequence[str], impostors: int | None = None
+    ) -> Iterator[Comparisons]:
+        """Each probe against its mate and everyone else, or a seeded random sample of so many others."""
         cascade, keys = self.version.cascade, np.array(list(self.subjects), np.uint64)
-        share = min(1, _MOST_PAIRS / (len(probes) * self.snapshot.rows))
 
         def run(place: int) -> Comparisons:
             if (views := probes[place].views) is None:
-                return Comparisons([], np.empty(0), np.empty(0, PARTS), False)
+                return Comparisons([], np.empty(0), np.empty(0, PARTS), None)
             probe, mate = self.version.encoder.probes(views[None]), owner_keys([mates[place]])
-            drawn = (
-                np.random.default_rng(place).choice(keys, max(2, round(share * len(keys))), replace=False)
-                if share < 1
-                else keys
-            )
-            (best,) = cascade.against(probe, [np.union1d(drawn, mate)])
-            (listed,) = self._shard.shortlist(probe, cascade.lengths(10).shortlisted, None)
+            others = keys[keys != mate[0]]
+            if impostors is not None and impostors < len(others):
+                others = np.random.default_rng(place).choice(others, impostors, replace=False)
+            (best,) = cascade.against(probe, [np.union1d(others, mate)])
+            (own,) = cascade.candidates([best[best["owner"] == mate[0]]])
             names = [self.subjects[owner] for owner in best["owner"].tolist()]
-            return Comparisons(
-                names, cascade.calibration.fuse(best["parts"]), best["parts"], mate[0] in listed["owner"]
-            )
+            return Comparisons(names, cascade.calibration.fuse(best["parts"]), best["parts"], own[0] if own else None)
 
         return ordered_map(run, range(len(probes)), cores())
 
+    def is_shortlisted(self, probe: Probe, subject: str) -> bool:
+        """Whether the first step of a search with this probe keeps a sample of the subject."""
+        if probe.views is None:
+            return False
+        length = self.version.cascade.lengths(FINALISTS).shortlisted
+        (listed,) = self._shard.shortlist(self.version.encoder.probes(probe.views[None]), length, None)
+        return owner_keys([subject])[0] in listed["owner"]
 
-def sample_table(samples: Sequence[tuple[Capture, Probe]]) -> pa.Table:
+    def decider(self, images: Sequence[Probe], size: tuple[int, int] | None = None) -> Decider:
+        """Decides a search with these images as `identify` does, from each usable image's candidates and an FPIR.
+
+        `size` is a number of samples and of subjects to decide for, in place of the gallery's own.
+        """
+        search, cascade = Search(list(images)), self.version.cascade
+        if not len(templates := search.templates):
+            return lambda lists, fpir: Answer.without_candidates(search)
+        probes = self.version.encoder.probes(templates)
+        samples, subjects = size or (cascade.templates, cascade.subjects)
+        return lambda lists, fpir: _weigh(self.version, templates, probes, lists, fpir, samples, subjects)
+
+
+def sample_table(samples: Sequence[Extracted]) -> pa.Table:
     """The rows that enrolling these would write. Rejected ones have none."""
     usable = [(capture, probe, probe.views[0]) for capture, probe in samples if probe.views is not None]
     labels = label_table([label_row(capture, probe.sample, probe.quality) for capture, probe, _ in usable])
@@ -96,8 +115,8 @@ def sample_table(samples: Sequence[tuple[Capture, Probe]]) -> pa.Table:
 
 
 @contextmanager
-def scratch_gallery(settings: Settings, samples: Sequence[tuple[Capture, Probe]]) -> Iterator[ScratchGallery]:
-    """It lives in a private temporary folder."""
+def scratch_gallery(settings: Settings, samples: Sequence[Extracted]) -> Iterator[ScratchGallery]:
+    """A gallery of the usable samples, in a private temporary folder that is removed afterwards."""
     rows = [(capture, probe) for capture, probe in samples if probe.views is not None]
     if not rows:
         raise InputError(
