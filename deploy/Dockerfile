@@ -5,6 +5,7 @@ FROM python:3.11-slim
 # KubeRay's health probes call wget.
 RUN apt-get update && apt-get install -y --no-install-recommends wget && rm -rf /var/lib/apt/lists/*
 
+# VGG-16 is exported for the paper profile and for galleries of extractor 1.
 COPY pyproject.toml constraints.txt README.md /src/
 COPY engine /src/engine
 RUN pip install --no-cache-dir --constraint /src/constraints.txt /src \

@@ -15,7 +15,6 @@ import pytest
 
 from tests.support import ROOT
 from veinray.cluster.connection import free_port, private_environment
-from veinray.templates.weights import locate_weights
 
 
 @dataclass
@@ -43,8 +42,8 @@ class Cluster:
         return found
 
     def start(self, *command, **options):
-        """A driver. It has the weights; the nodes have neither them nor a network."""
-        environment = self.environment | {"VEINRAY_WEIGHTS": locate_weights(), "RAY_ADDRESS": self.address}
+        """A driver. Like the nodes, it has no downloaded weights."""
+        environment = self.environment | {"RAY_ADDRESS": self.address}
         return subprocess.Popen(
             list(map(str, command)),
             env=environment,

@@ -15,7 +15,6 @@ from pathlib import Path
 from tests.cluster.pause import paused_worker, resume, with_pause
 from tests.support import ROOT, answers, hands, program, unshared, wait_until, write_set
 from veinray import Gallery
-from veinray.templates.weights import locate_weights
 
 ADDRESSES = {"head": "10.0.0.1", "one": "10.0.0.2", "two": "10.0.0.3"}
 HEAD = ADDRESSES["head"]
@@ -29,7 +28,7 @@ def run(variables):
         for file in ("token", "wrong"):
             Path(folder, file).write_text(file * 8)
         environment = {key: value for key, value in os.environ.items() if not key.startswith("RAY_")} | variables
-        environment |= {"HOME": folder, "VEINRAY_RAY_DIR": f"{folder}/r", "VEINRAY_WEIGHTS": locate_weights()}
+        environment |= {"HOME": folder, "VEINRAY_RAY_DIR": f"{folder}/r"}
         environment |= {"RAY_AUTH_MODE": "token", "RAY_AUTH_TOKEN_PATH": f"{folder}/token"}
         environment |= {"PATH": f"{Path(sys.executable).parent}:{os.environ['PATH']}"}
         environment |= {"PYTHONPATH": f"{ROOT}:{os.environ.get('PYTHONPATH', '')}"}

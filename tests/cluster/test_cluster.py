@@ -20,7 +20,6 @@ from veinray.drafts import caches
 from veinray.errors import ClusterError
 from veinray.settings import Settings
 from veinray.store.store import Store
-from veinray.templates.weights import locate_weights
 
 
 def records(file):
@@ -41,7 +40,7 @@ def test_jobs_give_the_answers_of_one_process(cluster, original, dataset, tmp_pa
             "--runtime-env",
             ROOT / "jobs/runtime-env.yaml",
         ]
-        return cluster.run("ray", "job", "submit", *options, "--", *entrypoint, "--weights", locate_weights())
+        return cluster.run("ray", "job", "submit", *options, "--", *entrypoint)
 
     gallery, results = tmp_path / "g", tmp_path / "r.jsonl"
     status, log = submit("python", "enroll.py", gallery, dataset / "enroll.csv", "--modality", "dorsal")
@@ -80,8 +79,8 @@ def shards_follow_changes(path):
     from veinray.cluster import shards
     from veinray.search import cascade
 
-    assert cascade.Cascade.lengths
-    cascade.Cascade.lengths = lambda *_: (9, 4)  # so that each stage drops some, as in a large gallery
+    lengths = cascade.Lengths(9, 4, 2)  # so that each stage drops some, as in a large gallery
+    pytest.MonkeyPatch().setattr(cascade.Cascade, "lengths", lambda *_: lengths)
     probes = hands(range(20, 26), (1,)) + hands([3], (2,))
     with Gallery(path, address="auto", shards=2, workers=0) as sharded:
         for change in (
@@ -149,7 +148,7 @@ def test_killing_a_worker_a_shard_and_a_node_changes_no_result(cluster, tmp_path
 
 def test_the_service_searches_through_the_shards(cluster, path):
     Gallery(path).enroll(hands([20]))  # a second segment, for the second shard
-    environment = cluster.environment | {"VEINRAY_WEIGHTS": locate_weights(), "VEINRAY_TOKEN": TOKEN}
+    environment = cluster.environment | {"VEINRAY_TOKEN": TOKEN}
     with (
         serving(path, "--address", cluster.address, "--shards", "2", environment=environment) as service,
         service.client() as client,

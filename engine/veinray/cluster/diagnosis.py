@@ -1,5 +1,6 @@
 """What `veinray doctor` finds out about this machine and a cluster."""
 
+import os
 import platform
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
@@ -41,6 +42,8 @@ def _weights(path: files.PathLike | None) -> Finding:
         located = locate_weights(path, download=False)
         return Finding("weights", f"{located} ({load_weights(4, located).digest[:12]})")
     except WeightsError as error:
+        if not (path or os.environ.get("VEINRAY_WEIGHTS")):
+            return Finding("weights", "no VGG-16 is here; only the paper profile and galleries of extractor 1 need it")
         fix = "run `veinray export-weights FILE` where huggingface.co can be reached, and pass that file"
         return Finding("weights", str(error), fix)
 
