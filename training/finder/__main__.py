@@ -16,7 +16,7 @@ from training.finder.optimiser import optimisers
 from veinray.regions.network import MODEL, VIEW
 
 _SEED = 0
-_STEPS = 4500
+_STEPS = 20_000
 _REPORT_EVERY = 250
 _WARM_UP, _COOL_DOWN = 0.03, 0.7  # shares of the steps over which the learning rate rises from 0, and falls to it
 

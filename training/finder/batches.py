@@ -16,10 +16,10 @@ from training.finder.surroundings import stripes
 from veinray.kernels.arrays import Array, Grey
 from veinray.regions.network import MASK, VIEW, channels
 
-# The scenes drawn for each batch. A hand's pose is the hardest thing to learn.
-_MIX = (*9 * [hand_scene], *4 * [finger_scene], *2 * [skin_scene], other_scene)
+# How often each kind is drawn. A hand's pose and a finger's edges are the hardest to learn.
+_MIX = (*8 * [hand_scene], *6 * [finger_scene], *2 * [skin_scene], *3 * [other_scene])
 _BATCH = 32
-_NEW = 8  # scenes for each batch: drawing one costs about as much as learning from one
+_NEW = 9  # scenes for each batch: drawing one costs about as much as learning from one
 _POOL = 4000  # the latest scenes, from which a batch is taken
 
 
@@ -67,4 +67,7 @@ def exposed(random: Generator, scene: Scene, grain: Array) -> Grey:
     if chance(random, 0.03):  # some cameras overflow to black
         image[image > 1.15] = 0
     grey = (255 * image.clip(0, 1)).astype(np.uint8)
+    if chance(random, 0.05):
+        quality = (cv2.IMWRITE_JPEG_QUALITY, int(random.integers(30, 90)))
+        grey = cv2.imdecode(cv2.imencode(".jpg", grey, quality)[1], cv2.IMREAD_GRAYSCALE)
     return 255 - grey if chance(random, 0.03) else grey

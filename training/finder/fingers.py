@@ -31,12 +31,13 @@ def finger_scene(random: Generator) -> Scene:
         length, room = max(room, 60), VIEW
     share = log_uniform(random, 0.14, 0.3) if chance(random, 0.12) else random.uniform(0.3, 0.95)
     width = float(np.clip(room * share, 11, 0.75 * length))
-    sensor_turn = random.uniform(-0.8, 0.8) if chance(random, 0.2) else 0
+    sensor_turn = random.uniform(-0.8, 0.8) if chance(random, 0.15) else 0
     heading = direction(sensor_turn + random.normal(0, 0.2 if chance(random, 0.15) else 0.05))
     centre = heading * 1j * float(np.clip(random.normal(0, 0.2), -0.55, 0.55)) * (room - width)
     inside = rectangle(length, room)
-    if chance(random, 0.15):  # the finder's second look, along a finger that lay at an angle
-        inside = rectangle(length * random.uniform(1, 1.2), room, turn=direction(random.normal(0, 0.3)))
+    if not sensor_turn and chance(random, 0.35):  # the finder's second look, for which it turned and moved the view
+        turn = direction(random.normal(0, 0.05 if chance(random, 0.6) else 0.4))
+        inside = rectangle(length * random.uniform(0.88, 1.25), room * random.uniform(1, 1.3), jitter(random, 2), turn)
 
     along, beside = axes(centre, heading * width)
     radius, mask = _shape(random, along, beside, length / width, width)
@@ -56,8 +57,8 @@ def finger_scene(random: Generator) -> Scene:
     light, mask = _hide_ends(random, light, behind, mask, sensor_turn, length)
 
     scene = through_lens(random, Scene(Kind.FINGER, light, inside, mask, centre, heading * width))
-    if sensor_turn or chance(random, 0.08):
-        scale = random.uniform(0.7, 1.1)
+    if sensor_turn or chance(random, 0.12):
+        scale = random.uniform(0.7, 1.05)
         return padded(random, scene, scale * length, max(scale * room, 1.2 * width), sensor_turn)
     return scene
 
@@ -114,7 +115,7 @@ def _sensor(random: Generator, finger: Array, turn: float, room: float) -> Array
             depth = offset if chance(random, 0.3) else log_uniform(random, 0.5, 0.12 * room) - np.abs(offset)
             shade = log_uniform(random, 0.01, 2.5) * mottle(random, 4, 0.6)
             light = paint(light, ramp(depth, log_uniform(random, 1, 5)), shade)
-    if chance(random, 0.3):
+    if chance(random, 0.25):
         light += blur(finger, random.uniform(1, 4)) * log_uniform(random, 0.1, 5) * mottle(random, 4, 0.9)
     if chance(random, 0.2):
         x, y = axes(jitter(random, 25), log_uniform(random, 2, 16))

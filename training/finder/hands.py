@@ -23,7 +23,6 @@ from training.finder.drawing import (
     mottle,
     paint,
     ramp,
-    sign,
     wandering_lines,
 )
 from training.finder.surroundings import background, padded, rectangle, short_side, through_lens
@@ -45,35 +44,71 @@ class _Figure:
     wrist_width: float
 
 
+@dataclass(frozen=True)
+class _Placement:
+    """Where a hand and the capture's frame are in the view."""
+
+    centre: complex
+    forward: complex
+    frame: tuple[float, float]
+    frame_centre: complex = 0
+    frame_turn: complex = 1
+
+
 def hand_scene(random: Generator) -> Scene:
     fist, upright = chance(random, 0.42), chance(random, 0.45)
-    frame = (VIEW, short_side(random, 2))[:: sign(random)]
-    if fist and chance(random, 0.8):
-        width = min(frame) * random.uniform(0.42, 0.95)
-    else:
-        width = min(frame) * (log_uniform(random, 0.15, 0.3) if chance(random, 0.2) else random.uniform(0.3, 0.8))
-    turn = random.normal(0, 0.2) if chance(random, 0.6) else random.uniform(-0.8, 0.8)
-    stray = 0.3 * max(min(frame) - width, 20)
-    centre = complex(*np.clip(random.normal(0, 0.55 * stray, 2), -1.2 * stray, 1.2 * stray))
-    forward, frame_centre, frame_turn = -1j * direction(turn) * width, 0j, 0.0
-    if upright:  # the finder's later looks: about centred, upright and of one size, with the frame anywhere
-        zoom = VIEW / CLOSE_VIEW_WIDTHS / width * float(np.exp(random.normal(0, 0.1)))
-        frame, frame_turn = (frame[0] * zoom, frame[1] * zoom), random.normal(0, 0.13) - turn
-        frame_centre = -centre * zoom * direction(frame_turn)
-        centre, forward = jitter(random, 2.5), forward * zoom * direction(frame_turn)
-    inside = rectangle(*frame, frame_centre, direction(frame_turn))
+    place = _in_frame(random, fist)
+    if upright:
+        place = _close_up(random, place)
+    fingers = _knuckles(random) if fist else _open_fingers(random)
+    origin = place.centre - (_lead(fingers) if fist else 0) * place.forward
+    project = _projection(random, origin, place.forward)
+    figure = _figure(random, project, fingers, fist, abs(place.forward))
 
-    project = _projection(random, centre, forward)
-    figure = _figure(random, project, fist, abs(forward))
-    ahead, beside = axes(centre, forward)
-    light = _surroundings(random, project, figure.mask, ahead, fist)
-    light = paint(light, figure.mask, _skin(random, figure, ahead, beside, centre, forward, fist))
+    light = _surroundings(random, project, figure.mask, axes(place.centre, place.forward)[0], fist)
+    light = paint(light, figure.mask, _skin(random, figure, origin, place.forward, fist))
     light, mask = _dress(random, light, figure, project, fist)
-    scene = through_lens(random, Scene(Kind.HAND, light, inside, mask, centre, forward, upright))
+    inside = rectangle(*place.frame, place.frame_centre, place.frame_turn)
+    scene = through_lens(random, Scene(Kind.HAND, light, inside, mask, place.centre, place.forward, upright))
     if chance(random, 0.12):
-        sides = (max(side * random.uniform(0.8, 1.05), 1.3 * abs(forward)) for side in frame)
-        return padded(random, scene, *sides, random.normal(0, 0.3))
+        reach = 1.3 * abs(place.forward) + 2 * abs(place.centre)
+        width, height = (max(side * random.uniform(0.8, 1.05), reach) for side in place.frame)
+        return padded(random, scene, width, height, random.normal(0, 0.3))
     return scene
+
+
+def _in_frame(random: Generator, fist: bool) -> _Placement:
+    """The whole capture, with the fingers within an eighth of a turn from its top."""
+    short = short_side(random, 2)
+    frame = (VIEW, short) if chance(random, 0.5) else (short, VIEW)
+    if fist and chance(random, 0.75):
+        width = short * random.uniform(0.42, 0.95)
+    else:
+        width = short * (log_uniform(random, 0.15, 0.33) if chance(random, 0.25) else random.uniform(0.3, 0.8))
+    room = np.maximum(np.array(frame) - 1.2 * width, 0.3 * width) / 2
+    x, y = room * (random.uniform(-1, 1, 2) if chance(random, 0.35) else random.normal(0, 0.35, 2).clip(-1, 1))
+    if fist and chance(random, 0.35):  # the frame ends at the wrist
+        y = max(frame[1] / 2 - random.uniform(0.45, 0.85) * width, 0)
+    turn = random.normal(0, 0.2) if chance(random, 0.6) else random.uniform(-0.8, 0.8)
+    return _Placement(complex(x, y), -1j * direction(turn) * width, frame)
+
+
+def _close_up(random: Generator, place: _Placement) -> _Placement:
+    """As the finder's later looks show it: about centred, upright and of one size, with the frame anywhere."""
+    error = jitter(random, 0.2 if chance(random, 0.2) else 0.09)
+    forward = -1j * VIEW / CLOSE_VIEW_WIDTHS * complex(np.exp(error))
+    change, centre = forward / place.forward, jitter(random, 6 if chance(random, 0.2) else 2.2)
+    frame = (place.frame[0] * abs(change), place.frame[1] * abs(change))
+    return _Placement(centre, forward, frame, centre - place.centre * change, change / abs(change))
+
+
+def _lead(knuckles: list[Array]) -> float:
+    """How far a fist's centre is ahead of its origin.
+
+    It mostly follows the front of the outline. Where the fingers begin would jump about, since the hollows between
+    tendons look like the seams between fingers.
+    """
+    return 0.8 * (float(np.mean([knuckle.real.max() for knuckle in knuckles])) - 0.55)
 
 
 def _projection(random: Generator, centre: complex, forward: complex) -> _Projection:
@@ -95,12 +130,12 @@ def _limb(start: complex, end: complex, start_width: float, end_width: float) ->
     return np.concatenate([end + end_width * cap, start - start_width * cap])
 
 
-def _figure(random: Generator, project: _Projection, fist: bool, pixels: float) -> _Figure:
+def _figure(random: Generator, project: _Projection, fingers: list[Array], fist: bool, pixels: float) -> _Figure:
     body, seams = Canvas(), Canvas()
-    wrist = complex(-random.uniform(0.5, 0.85), random.normal(0, 0.1 if fist else 0.04))
+    wrist = complex(-random.uniform(0.5, 0.85), random.normal(0, 0.13 if fist else 0.04))
     wrist_width = random.uniform(0.5, 0.85) if fist else random.uniform(0.6, 0.85)
-    arm = -direction(random.normal(0, 0.28))
-    waist = random.uniform(0.38, 0.54, 2) if fist else random.uniform(0.48, 0.56, 2)
+    arm = -direction(random.normal(-wrist.imag, 0.25))
+    waist = random.uniform(0.36, 0.53, 2) if fist else random.uniform(0.48, 0.56, 2)
     outline = [
         *(0.38 - 0.49j, 0.48 - 0.15j, 0.5 + 0.15j, 0.45 + 0.49j),
         *(0.4 * wrist.imag * 1j + waist[0] * 1j, wrist + 0.2 + 1j * (wrist_width / 4 + waist[0] / 2)),
@@ -108,8 +143,9 @@ def _figure(random: Generator, project: _Projection, fist: bool, pixels: float) 
         *(wrist + 0.2 - 1j * (wrist_width / 4 + waist[1] / 2), 0.4 * wrist.imag * 1j - waist[1] * 1j),
     ]
     body.polygon(project(outline + random.normal(0, 0.008, (len(outline), 2)).view(complex)[:, 0]))
-    body.polygon(project(_limb(wrist, wrist + 3.5 * arm, wrist_width, wrist_width + random.uniform(0, 0.5))))
-    for finger in _knuckles(random) if fist else _open_fingers(random):
+    if chance(random, 0.93):  # or the arm was masked out
+        body.polygon(project(_limb(wrist, wrist + 3.5 * arm, wrist_width, wrist_width + random.uniform(0, 0.5))))
+    for finger in fingers:
         body.polygon(points := project(finger))
         seams.line(points[[6, 7]], 0.03 * pixels)
         seams.line(points[[13, 0]], 0.03 * pixels)
@@ -134,7 +170,7 @@ def _open_fingers(random: Generator) -> list[Array]:
 def _knuckles(random: Generator) -> list[Array]:
     """Four bumps, or the first bones of the fingers if the fist is loose."""
     loose = chance(random, 0.35)
-    length = random.uniform(0.1, 0.45) if loose else random.uniform(-0.06, 0.04)
+    length = random.uniform(0.1, 0.45) if loose else random.uniform(-0.09, 0.04)
     arch, slant, lean = random.uniform(0, 1.3), random.normal(0, 0.07), random.normal(0, 0.12)
     knuckles = []
     for base, size in _FINGERS:
@@ -170,10 +206,8 @@ def _surroundings(random: Generator, project: _Projection, hand: Array, ahead: A
     return light
 
 
-def _skin(
-    random: Generator, figure: _Figure, ahead: Array, beside: Array, centre: complex, forward: complex, fist: bool
-) -> Array:
-    width = abs(forward)
+def _skin(random: Generator, figure: _Figure, centre: complex, forward: complex, fist: bool) -> Array:
+    (ahead, beside), width = axes(centre, forward), abs(forward)
     depth = cv2.distanceTransform((figure.mask > 0.5).astype(np.uint8), cv2.DIST_L2, 3).clip(0, VIEW) / width
     rim = random.uniform(-0.9, 0) if chance(random, 0.93) else random.uniform(0, 1.5)  # lit from behind, it glows
     skin = 1 + rim * np.exp(-depth / log_uniform(random, 0.03, 0.25))
@@ -181,7 +215,11 @@ def _skin(
     thickness = width * random.uniform(0.02, 0.075)
     spread = 0.35 if fist or chance(random, 0.4) else 1.2  # a palm's veins and creases run every way
     veins = wandering_lines(random, random.integers(4, 18), centre - 0.1 * forward, forward, spread, thickness)
-    skin *= 1 - log_uniform(random, 0.12 if fist else 0.03, 0.6) * veins
+    skin *= 1 - log_uniform(random, 0.08 if fist else 0.03, 0.65) * veins
+    if chance(random, 0.55 if fist else 0.2):  # hollows between the knuckles, and between the tendons behind them
+        waves = np.cos(beside * (8 * np.pi) / (0.8 + 0.4 * ahead.clip(-1, 0.5)))
+        hollows = (0.5 + 0.5 * waves) ** random.integers(1, 4) * ramp(ahead - random.uniform(-0.2, 0.35), 0.4)
+        skin *= 1 - (random.uniform(0.08, 0.45) * hollows * ramp(0.55 - ahead, 0.1)).astype(np.float32)
     skin *= np.exp(random.normal(0, 0.22) * beside.clip(-1, 1) + random.normal(0, 0.15) * ahead.clip(-1, 1))
     if chance(random, 0.5):  # the arm is farther from the lamp
         behind = figure.wrist.real + random.uniform(-0.15, 0.2) - ahead + random.uniform(0, 0.6) * beside * beside

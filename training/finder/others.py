@@ -20,7 +20,15 @@ from training.finder.drawing import (
     wandering_lines,
 )
 from training.finder.fingers import finger_skin
-from training.finder.surroundings import background, draw_object, padded, rectangle, short_side, through_lens
+from training.finder.surroundings import (
+    background,
+    draw_object,
+    padded,
+    photograph,
+    rectangle,
+    short_side,
+    through_lens,
+)
 from veinray.kernels.arrays import Array
 from veinray.regions.network import VIEW, Kind
 
@@ -29,8 +37,9 @@ def skin_scene(random: Generator) -> Scene:
     """A ready region of a finger or a hand, plain or with its contrast enhanced."""
     if chance(random, 0.4):
         height = short_side(random, 4)
-        width = height * random.uniform(1, 1.3)
+        width = height * random.uniform(1.0, 1.35)
         along, beside = axes(1j * random.normal(0, 0.03) * height, width)
+        along *= random.uniform(1, 2.5) if chance(random, 0.3) else 1  # squeezed toward a square
         light = finger_skin(random, along, beside, 2 * np.abs(beside), 0, width)
     else:
         height = VIEW if chance(random, 0.7) else short_side(random, 1.6)
@@ -41,8 +50,16 @@ def skin_scene(random: Generator) -> Scene:
         grey = cv2.normalize(light, None, 0, 255, cv2.NORM_MINMAX, cv2.CV_8U)
         tiles = int(random.integers(1, 9))
         light = cv2.createCLAHE(log_uniform(random, 1.5, 20), (tiles, tiles)).apply(grey) / np.float32(200)
-    scene = through_lens(random, Scene(Kind.SKIN, light, rectangle(VIEW, height)))
+    scene = through_lens(random, Scene(Kind.SKIN, light, _frame(random, height)))
     return padded(random, scene, VIEW, height, random.normal(0, 0.12)) if chance(random, 0.2) else scene
+
+
+def _frame(random: Generator, height: float) -> Array:
+    """The whole capture, or a close look at a hand that is not there."""
+    if chance(random, 0.7):
+        return rectangle(VIEW, height)
+    zoom = log_uniform(random, 0.7, 2.5)
+    return rectangle(zoom * VIEW, zoom * height, jitter(random, 7 * zoom), direction(random.uniform(0, np.pi)))
 
 
 def _hand_skin(random: Generator) -> Array:
@@ -60,26 +77,15 @@ def _hand_skin(random: Generator) -> Array:
 
 
 def other_scene(random: Generator) -> Scene:
-    draw = (_room, _room, _room, _portrait, _portrait, _page, _page, _blob, _pattern, _empty)[random.integers(10)]
+    draws = (*4 * [photograph], *3 * [_portrait], *2 * [_page], _blob, _pattern, _empty)
+    draw = draws[random.integers(len(draws))]
     light = blur(np.maximum(draw(random), 0).astype(np.float32), random.uniform(0.3, 0.7))
-    return Scene(Kind.OTHER, light, rectangle(VIEW, short_side(random, 2.4)))
-
-
-def _room(random: Generator) -> Array:
-    """Overlapping objects of all sizes, some textured, which has the statistics of a photograph."""
-    light = random.uniform(0.1, 1.2) * mottle(random, 3, 0.4)
-    for largest in (60, 25, 8):
-        for _ in range(random.integers(2, 25)):
-            draw_object(random, light, random.uniform(0.02, 1.3), largest)
-        textured = ramp(mottle(random, 4, 1) - 1, 0.05)
-        light = paint(light, textured, light * mottle(random, random.integers(16, 70), 0.35))
-        light = blur(light, random.uniform(0.3, 1)) * mottle(random, 6, 0.2)
-    return light
+    return Scene(Kind.OTHER, light, _frame(random, short_side(random, 2.4)))
 
 
 def _portrait(random: Generator) -> Array:
-    light = _room(random) if chance(random, 0.5) else background(random, 4, white=0.3)
-    x, y = axes(jitter(random, 8) - 8j, log_uniform(random, 9, 34) * direction(random.normal(0, 0.15)))
+    light = photograph(random) if chance(random, 0.5) else background(random, 4, white=0.3)
+    x, y = axes(jitter(random, 8) - 8j, log_uniform(random, 8, 42) * direction(random.normal(0, 0.15)))
 
     def oval(across: float, down: float, width: float, height: float) -> Array:
         return ramp(1 - np.hypot((np.abs(x) - across) / width, (y - down) / height), 0.03 / min(width, height, 0.3))
@@ -89,22 +95,28 @@ def _portrait(random: Generator) -> Array:
     light = paint(light, oval(0, -0.25, 1.2, random.uniform(1.25, 1.8)), hair * mottle(random, 30, 0.4))
     light = paint(light, oval(0, 1.3, 0.55, 0.7), 0.7 * skin)
     light = paint(light, oval(0, 0.1, 0.95, 1.25), skin * np.exp(random.normal(0, 0.25) * x.clip(-1, 1)))
+    light *= 1 - random.uniform(0, 0.3) * oval(0.4, -0.15, 0.36, 0.25)
+    light *= 1 + random.uniform(0, 0.4) * oval(0, 0.15, 0.1, 0.3)
     for feature in ((0.4, -0.1, 0.2, 0.1), (0.42, -0.35, 0.27, 0.06), (0.1, 0.42, 0.12, 0.06), (0, 0.75, 0.36, 0.1)):
-        light *= 1 - random.uniform(0.35, 0.85) * oval(*feature)
-    return light
+        light *= 1 - random.uniform(0.25, 0.85) * oval(*feature)
+    return paint(light, oval(0, 0.75, 0.25, 0.05) * chance(random, 0.4), 1.1)  # teeth
 
 
 def _page(random: Generator) -> Array:
     scale = random.integers(2, 6)
     ink = np.zeros((scale * VIEW, scale * VIEW), np.uint8)
-    size, margin = log_uniform(random, 0.3, 1.0), int(random.integers(12 * scale))
+    size, margin = log_uniform(random, 0.25, 1.3), int(random.integers(12 * scale))
     for row in range(margin + 10, len(ink) - margin, round(size * random.uniform(28, 55))):
         letters = random.integers(ord("a") - 5, ord("z") + 1, int(random.uniform(0.6, 1) * len(ink) / size / 14))
         text = "".join(chr(letter) if letter >= ord("a") else " " for letter in letters)
         cv2.putText(ink, text, (margin, row), cv2.FONT_HERSHEY_SIMPLEX, size, 255, int(random.integers(1, 3)))
     turn = cv2.getRotationMatrix2D((VIEW / 2, VIEW / 2), random.normal(0, 15 if chance(random, 0.3) else 1), 1)
     cover = cv2.warpAffine(cv2.resize(ink, (VIEW, VIEW), interpolation=cv2.INTER_AREA), turn, (VIEW, VIEW)) / 255
-    return mottle(random, 3, 0.25) * (1 - random.uniform(0.6, 1) * cover)
+    paper = mottle(random, 3, 0.35) * mottle(random, 60, 0.04)
+    if chance(random, 0.25):  # it lies on a desk
+        sheet = rectangle(*random.uniform(50, 110, 2), jitter(random, 5), direction(random.normal(0, 0.1)))
+        paper, cover = paint(background(random, 2, white=0), sheet, paper), cover * sheet
+    return paper * (1 - random.uniform(0.5, 1) * cover)
 
 
 def _blob(random: Generator) -> Array:

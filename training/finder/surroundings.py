@@ -20,6 +20,7 @@ from training.finder.drawing import (
     mottle,
     paint,
     ramp,
+    wandering_lines,
 )
 from veinray.kernels.arrays import Array
 from veinray.regions.network import VIEW
@@ -39,7 +40,9 @@ def rectangle(width: float, height: float, centre: complex = 0, turn: complex = 
 
 
 def background(random: Generator, objects: int, white: float) -> Array:
-    """Dark, grey or, with probability `white`, brighter than any skin; and up to `objects` things on it."""
+    """Dark, grey or, with probability `white`, brighter than any skin; with up to `objects` things on it."""
+    if objects > 10 and chance(random, 0.4):
+        return photograph(random) * log_uniform(random, 0.15, 1.5)
     if chance(random, white):
         level = log_uniform(random, 1.3, 6)
     else:
@@ -51,6 +54,27 @@ def background(random: Generator, objects: int, white: float) -> Array:
         shade = log_uniform(random, 0.01, 2.5) if chance(random, 0.5) else level * log_uniform(random, 0.4, 2.5)
         draw_object(random, light, shade, 45)
     return blur(light * mottle(random, random.integers(8, 40), 0.3 if chance(random, 0.25) else 0.05), 0.6)
+
+
+def photograph(random: Generator) -> Array:
+    """Overlapping shaded and textured objects of all sizes, which is what photographs are made of."""
+    light = random.uniform(0.1, 1.1) * mottle(random, 3, 0.5)
+    busy = log_uniform(random, 3, 25)
+    for largest in (70, 28, 9):
+        objects = np.zeros_like(light)
+        for _ in range(random.poisson(busy)):
+            draw_object(random, objects, random.uniform(0.03, 1.2), largest)
+        where = ramp(mottle(random, random.integers(3, 9), 1) - 1, 0.02) if chance(random, 0.6) else np.float32(1)
+        light = paint(light, (objects > 0) * where, objects * mottle(random, random.integers(4, 16), 0.4))
+        textured = ramp(mottle(random, random.integers(3, 7), 1) - 1.03, 0.05)
+        light = paint(
+            light, textured, light * log_uniform(random, 0.5, 1.5) * mottle(random, random.integers(16, 80), 0.3)
+        )
+        if chance(random, 0.3):  # folds, twigs and wires
+            lines = wandering_lines(random, 10, jitter(random, 20), jitter(random, 25), 1, random.uniform(0.5, 2))
+            light = paint(light, lines, 1.3 * chance(random, 0.5))
+        light = blur(light, random.uniform(0.3, 0.9))
+    return light
 
 
 def draw_object(random: Generator, light: Array, shade: float, largest: float) -> None:
