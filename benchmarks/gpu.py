@@ -8,6 +8,7 @@ import sys
 
 import numpy as np
 import torch
+from veinray.templates.extractor import extract, network_input
 
 from benchmarks.plain_network import as_input, torchvision_features
 from benchmarks.report import side_by_side, table
@@ -17,7 +18,6 @@ from veinray.kernels.arrays import unit_rows
 from veinray.settings import Modality, Settings
 from veinray.stages.wspm import wspm
 from veinray.synthesis.capturing import captures
-from veinray.templates.extractor import extract, network_input
 from veinray.templates.network import load_network
 from veinray.templates.weights import load_weights
 

@@ -6,7 +6,8 @@ import pytest
 from tests.support import encoded, hands, image, name
 from veinray import Capture, Gallery
 from veinray.errors import GalleryError, UnknownSubjectError, UsageError
-from veinray.search import cascade, shard
+from veinray.index import shortlist
+from veinray.search import cascade
 
 
 def test_mates_are_named_and_strangers_are_not(gallery, dataset):
@@ -39,8 +40,8 @@ def test_a_score_does_not_depend_on_who_else_is_listed(gallery, monkeypatch):
 def test_the_index_for_large_galleries_finds_the_same_mates(path, dataset, monkeypatch):
     monkeypatch.setattr(cascade.Cascade, "lengths", lambda *_: cascade.Lengths(2, 2, 10))  # of 24 templates
     exact = Gallery(path).identify(dataset / "probes.csv", top=1)[:12]
-    monkeypatch.setattr(shard, "EXACT_UP_TO", 0)
-    monkeypatch.delattr(shard, "FlatIndex")
+    monkeypatch.setattr(shortlist, "EXACT_UP_TO", 0)
+    monkeypatch.delattr(shortlist, "FlatIndex")
     assert Gallery(path).identify(dataset / "probes.csv", top=1)[:12] == exact
     assert [record.subject for record in exact] == [*map(name, range(12))]
 

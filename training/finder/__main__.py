@@ -16,7 +16,7 @@ from training.finder.optimiser import optimisers
 from veinray.regions.network import MODEL, VIEW
 
 _SEED = 0
-_STEPS = 20_000
+_STEPS = 11_000
 _REPORT_EVERY = 250
 _WARM_UP, _COOL_DOWN = 0.03, 0.7  # shares of the steps over which the learning rate rises from 0, and falls to it
 
@@ -34,8 +34,7 @@ def train(steps: int) -> Finder:
     totals: Counter[str] = Counter()
     for step, batch in enumerate(islice(batches(np.random.default_rng(_SEED)), steps), 1):
         truth = {name: torch.from_numpy(values) for name, values in batch.items()}
-        with torch.autocast("cpu", torch.bfloat16):
-            maps, kinds = network(truth["view"].to(torch.bfloat16, memory_format=torch.channels_last))
+        maps, kinds = network(truth["view"].to(memory_format=torch.channels_last))
         parts = losses(maps, kinds, truth)
         network.zero_grad()
         sum(parts.values()).backward()

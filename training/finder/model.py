@@ -38,8 +38,7 @@ class Finder(nn.Module):
         whole = self.whole(functional.adaptive_avg_pool2d(coarse, 1))
         middle = self.middle_again(middle + functional.interpolate(self.from_coarse(coarse + whole), scale_factor=2))
         fine = self.fine_again(fine + functional.interpolate(self.from_middle(middle), scale_factor=2))
-        with torch.autocast("cpu", enabled=False):  # bfloat16 is too coarse for positions
-            return self.maps(fine.float()), self.kind(whole.float())
+        return self.maps(fine), self.kind(whole)
 
 
 def losses(maps: Tensor, kinds: Tensor, truth: dict[str, Tensor]) -> dict[str, Tensor]:

@@ -30,11 +30,11 @@ class _Muon(torch.optim.Optimizer):
 
 def _orthogonal(matrix: Tensor) -> Tensor:
     a, b, c = _NEWTON_SCHULZ
-    matrix = (matrix / (matrix.norm() + 1e-7)).bfloat16()
+    matrix = matrix / (matrix.norm() + 1e-7)
     for _ in range(4):
         gram = matrix @ matrix.T
         matrix = torch.addmm(matrix, torch.addmm(gram, gram, gram, beta=b, alpha=c), matrix, beta=a)
-    return matrix.float()
+    return matrix
 
 
 def optimisers(network: nn.Module) -> list[torch.optim.Optimizer]:

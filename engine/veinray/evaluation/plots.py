@@ -36,9 +36,9 @@ def draw_plots(evaluation: Evaluation, searches: Sequence[LabelledSearch], pairs
         ("1:N", open_set(searches).curve(), identification, "FPIR", "FNIR"),
     ):
         _det(axes[name], *curve)
-        for point, (false, missed), (marker, _) in zip(points, marks, _MARKS, strict=True):
+        for point, mark, (marker, _) in zip(points, marks, _MARKS, strict=True):
             label = f"identify --fpir {point.fpir}"
-            axes[name].plot(100 * false, 100 * missed, marker, color="black", mfc="none", clip_on=False, label=label)
+            axes[name].plot(*100 * np.array(mark), marker, color="black", mfc="none", clip_on=False, label=label)
         axes[name].set(title=f"DET, {name}", xlabel=f"{x}, %", ylabel=f"{y}, %")
         axes[name].legend(loc="upper right")
     _error_against_reject(axes["reject"], evaluation)

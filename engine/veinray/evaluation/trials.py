@@ -14,7 +14,7 @@ from veinray.cluster.runtime import Runtime
 from veinray.drafts.context import Context
 from veinray.drafts.preparation import prepare
 from veinray.errors import InputError
-from veinray.gallery.answers import Answer, Search, _weigh
+from veinray.gallery.answers import Answer, Search, weigh
 from veinray.gallery.identification import answer
 from veinray.gallery.searcher import OpenVersion, Searcher
 from veinray.index.cache import owner_keys
@@ -104,7 +104,7 @@ class ScratchGallery:
             return lambda lists, fpir: Answer.without_candidates(search)
         probes = self.version.encoder.probes(templates)
         samples, subjects = size or (cascade.templates, cascade.subjects)
-        return lambda lists, fpir: _weigh(self.version, templates, probes, lists, fpir, samples, subjects)
+        return lambda lists, fpir: weigh(self.version, templates, probes, lists, fpir, samples, subjects)
 
 
 def sample_table(samples: Sequence[Extracted]) -> pa.Table:

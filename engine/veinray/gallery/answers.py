@@ -73,7 +73,7 @@ def among_all(version: OpenVersion, searches: list[Search], top: int, fpir: floa
         if len(own) > 1:  # a subject that any image lists is scored against all of them
             owners = np.unique(np.concatenate(lists[places])["owner"])
             candidates = cascade.candidates(cascade.against(probes[places], [owners] * len(own)))
-        answer = _weigh(version, own, probes[places], candidates, fpir, cascade.templates, cascade.subjects)
+        answer = weigh(version, own, probes[places], candidates, fpir, cascade.templates, cascade.subjects)
         listed = max(top, 2) if answer.decision == "ambiguous" else top
         answers.append(Answer(answer.decision, answer.candidates[:listed], answer.threshold))
     return answers
@@ -85,10 +85,10 @@ def against_one(version: OpenVersion, search: Search, owner: Array, samples: int
         return Answer.without_candidates(search)
     probes, cascade = version.encoder.probes(templates), version.cascade
     candidates = cascade.candidates(cascade.against(probes, [owner] * len(probes)), samples)
-    return _weigh(version, templates, probes, candidates, fmr, samples, 1)
+    return weigh(version, templates, probes, candidates, fmr, samples, 1)
 
 
-def _weigh(
+def weigh(
     version: OpenVersion,
     templates: Array,
     probes: Array,

@@ -14,7 +14,7 @@ import pyarrow as pa
 
 from veinray.errors import CacheError
 from veinray.index.rows import gather, seal
-from veinray.index.shortlist import pack_codes
+from veinray.index.scan import pack_codes
 from veinray.kernels.arrays import Array
 from veinray.stages.descriptor import Descriptor
 

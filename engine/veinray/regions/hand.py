@@ -18,9 +18,7 @@ _BEHIND = 0.05  # widths from the pose's centre to the region's, which keeps the
 _SETTLED = 0.1  # in widths: a look that moves the pose less than this was taken from near enough
 _MOST_LOOKS = 5
 _SURE = 0.45  # of doubt; nearly all real captures are below it
-_PART = (
-    0.6  # of the capture's longer side: the size of the overlapping parts that are searched if the whole is in doubt
-)
+_PART = 0.6  # of the capture's longer side: the overlapping parts that are searched if the whole is in doubt
 _CORNERS = np.array([-1 - 1j, 1 - 1j, 1 + 1j, -1 + 1j]) / 2
 
 

@@ -16,9 +16,8 @@ from veinray.regions.sampling import Sampler, Window
 
 _MAX_ASPECT = 8
 _SURE = -0.5  # below this, the region is looked at too
-_UNLIKELY = (
-    -4.0
-)  # real fingers are above -0.4, and their regions and real hands' are no likelier to be things than -4.6
+# Real fingers are above -0.4, and their regions and real hands' are no likelier to be things than -4.6.
+_UNLIKELY = -4.0
 # The most doubt about a hand, by the first look's verdict. Real hands have under 0.5, even small and among clutter.
 _MOST_DOUBT = ((-4, -2, 0), (1, 1.5, 4))
 _MOST_SKIN_IF_RAW = 0.62  # of the frame: a ready region may show the outline, but little beyond it
@@ -72,7 +71,7 @@ def require_a_ready_region(capture: Sampler, first: Sighting, region: Region) ->
         return
     if _odds_of_a_photograph(first, region) > _PHOTOGRAPH:
         raise ImageError(f"not a region of veins: {_CAUSES[Kind.OTHER]}", "not_veins")
-    seen = Kind(first.kinds.argmax())
+    seen = Kind(int(first.kinds.argmax()))
     if seen in (Kind.FINGER, Kind.HAND) and first.kinds[Kind.SKIN] < _UNLIKELY:
         share = cv2.mean(first.masks[seen], capture.inside(Window.round_all(capture.shape), MASK))[0]
         if share < _MOST_SKIN_IF_RAW:
@@ -95,6 +94,6 @@ def _kinds_of(region: Region) -> Array:
 
 
 def _not_found(wanted: Kind, first: Sighting) -> ImageError:
-    seen = Kind(first.kinds.argmax())
+    seen = Kind(int(first.kinds.argmax()))
     cause = "its outline is unclear" if seen == wanted else _CAUSES[seen]
     return ImageError(f"no {wanted.name.lower()} found: {cause}", "no_finger" if wanted == Kind.FINGER else "no_hand")

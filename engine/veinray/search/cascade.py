@@ -4,7 +4,7 @@ Candidates from all shards are merged after each step, so the sharding changes n
 """
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import chain
 
 import numpy as np
@@ -14,7 +14,7 @@ from veinray.kernels.arrays import Array
 from veinray.kernels.threads import chunks, cores, ordered_map
 from veinray.results import Candidate
 from veinray.search.comparison import SCORED, best_by_owner, nearest
-from veinray.search.shard import Shard
+from veinray.search.shard import Shard, Subset
 from veinray.search.shards import Arguments, Method, Shards
 from veinray.settings import Settings
 from veinray.stages.stage import Step
@@ -39,6 +39,11 @@ class Cascade:
     calibration: Calibration
     subjects: int
     templates: int
+    subset: Subset | None = None
+
+    def within(self, subset: Subset, subjects: int) -> "Cascade":
+        """For searching these subjects alone, of whom there is at least one, as if they were the whole gallery."""
+        return replace(self, subset=subset, subjects=subjects, templates=sum(self.shards.each(Shard.size, subset)))
 
     def search(self, probes: Array, top: int, exhaustive: bool = False, left_out: Array | None = None) -> list[Array]:
         """For each probe, the best comparison with each of the `top` best subjects, best first."""
@@ -48,7 +53,7 @@ class Cascade:
             own, others = probes[places], None if left_out is None else left_out[places]
             finalists = max(lengths.finalists, _EXHAUSTIVE_FINALISTS) if exhaustive else lengths.finalists
             if exhaustive:
-                aligned = self._merged(Shard.everything, own, self.calibration, finalists, others)
+                aligned = self._merged(Shard.everything, own, self.calibration, finalists, others, self.subset)
             else:
                 aligned = self._aligned(own, lengths, others)
             owners = [self.rank(scored)["owner"][:finalists] for scored in aligned]
@@ -87,7 +92,7 @@ class Cascade:
 
     def _aligned(self, probes: Array, lengths: Lengths, left_out: Array | None) -> list[Array]:
         survivors = []
-        for found in self._merged(Shard.shortlist, probes, lengths.shortlisted, left_out):
+        for found in self._merged(Shard.shortlist, probes, lengths.shortlisted, left_out, self.subset):
             shortlist = nearest(found, lengths.shortlisted)
             promise = self.calibration.promise(shortlist["parts"])
             survivors.append(best_by_owner(shortlist, promise, _SAMPLES_EACH * probes.shape[1])[: lengths.aligned])

@@ -1,13 +1,16 @@
 """One part of a gallery, and each step of the cascade over it. `probes` are (n, views), with a list for each."""
 
-from collections.abc import Collection, Sequence
-from functools import cached_property, partial
+from collections.abc import Collection, Hashable, Sequence
+from functools import cached_property
+from typing import Protocol
 
 import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
 
 from veinray.decision.calibration import Calibration
 from veinray.index.cache import Entries, SegmentCache
-from veinray.index.shortlist import EXACT_UP_TO, FlatIndex, ScanIndex
+from veinray.index.shortlist import Nearest, Shortlister
 from veinray.kernels.arrays import Array
 from veinray.search.comparison import SCORED, best_by_owner, nearest, pairings, run_stages
 from veinray.settings import Settings
@@ -16,7 +19,15 @@ from veinray.stages.descriptor import Descriptor
 from veinray.stages.stage import ALL_STEPS, Step
 
 _CHUNK = 2048
+_SUBSETS_KEPT = 16
 _UP_TO_ALIGNMENT = (Step.SHORTLIST, Step.ALIGN)
+
+
+class Subset(Hashable, Protocol):
+    """Some of a gallery's subjects. It is sent to every shard with every search, so it is a rule and not a list."""
+
+    def owners(self) -> Array:
+        """Their keys. A shard asks once, and remembers the answer."""
 
 
 class Shard:
@@ -25,15 +36,9 @@ class Shard:
     ) -> None:
         self.entries = Entries(caches, entry_type(settings))
         self.owners = np.concatenate([cache.owners for cache in caches])
-        self._settings, self._stages, self._number, self._device = settings, stages_of(settings), number, device
-
-    @cached_property
-    def _index(self) -> FlatIndex | ScanIndex:
-        caches, gpu = self.entries.caches, self._device.startswith("cuda")
-        if self._settings.descriptor.whitened and len(self.entries) > EXACT_UP_TO and not gpu:
-            return ScanIndex([cache.codes for cache in caches], [cache.rows for cache in caches])
-        dimensions = self.entries.kind[Descriptor.name].shape[0]
-        return FlatIndex(partial(self.entries.fetch, Descriptor.name), len(self.entries), dimensions, gpu)
+        self._stages, self._number = stages_of(settings), number
+        self._shortlister = Shortlister(self.entries, device)
+        self._subsets: dict[Subset, tuple[Array, Nearest]] = {}
 
     @cached_property
     def _by_owner(self) -> tuple[Array, Array]:
@@ -48,17 +53,23 @@ class Shard:
     def count(self, owner: Array) -> int:
         return len(self.rows_of(owner))
 
-    def shortlist(self, probes: Array, length: int, left_out: Array | None) -> list[Array]:
+    def size(self, subset: Subset) -> int:
+        return len(self._within(subset)[0])
+
+    def shortlist(
+        self, probes: Array, length: int, left_out: Array | None, subset: Subset | None = None
+    ) -> list[Array]:
         """The `length` pairs of view and template with the nearest descriptors. `left_out` is an owner a probe."""
         own = 0 if left_out is None else max(self.count(left_out[at : at + 1]) for at in range(len(probes)))
         vectors = probes[Descriptor.name]
         each = -(-length // probes.shape[1])
-        found = iter(self._index.nearest(vectors.reshape(-1, vectors.shape[-1]), each + own))
+        index = self._shortlister.among_all if subset is None else self._within(subset)[1]
+        found = iter(index(vectors.reshape(-1, vectors.shape[-1]), each + own))
         lists = []
         for at, probe in enumerate(probes):
             views = []
             for view in range(len(probe)):
-                rows = np.unique(np.concatenate([next(found) for _ in range(vectors.shape[2])]))
+                rows = np.sort(next(found))
                 views.append(self._pairings(rows if left_out is None else rows[self.owners[rows] != left_out[at]], 1))
                 views[-1]["view"] = view
             descriptor, *others = self._stages
@@ -79,12 +90,14 @@ class Shard:
             lists.append(self._run(_UP_TO_ALIGNMENT, probe, wanted[new]))
         return lists
 
-    def everything(self, probes: Array, calibration: Calibration, keep: int, left_out: Array | None) -> list[Array]:
+    def everything(
+        self, probes: Array, calibration: Calibration, keep: int, left_out: Array | None, subset: Subset | None
+    ) -> list[Array]:
         """The best comparison of each of the `keep` best owners, up to the alignment, with no shortlist."""
-        lists = []
+        lists, searched = [], np.arange(len(self.entries)) if subset is None else self._within(subset)[0]
         for at, probe in enumerate(probes):
             best = np.empty(0, SCORED)
-            rows = np.arange(len(self.entries)) if left_out is None else np.flatnonzero(self.owners != left_out[at])
+            rows = searched if left_out is None else searched[self.owners[searched] != left_out[at]]
             for start in range(0, len(rows), _CHUNK):
                 scored = np.concatenate([best, self.compare(probe, rows[start : start + _CHUNK], _UP_TO_ALIGNMENT)])
                 best = best_by_owner(scored, calibration.fuse(scored["parts"]))[:keep]
@@ -109,6 +122,13 @@ class Shard:
     def compare(self, probe: Array, rows: Array, steps: Collection[Step] = ALL_STEPS) -> Array:
         """Each view of one probe against each of these rows."""
         return self._run(steps, probe, self._pairings(rows, len(probe)))
+
+    def _within(self, subset: Subset) -> tuple[Array, Nearest]:
+        if not (found := self._subsets.get(subset)):
+            rows = np.flatnonzero(pc.is_in(self.owners, pa.array(subset.owners())))
+            found = rows, self._shortlister.among(rows)
+            self._subsets = dict([*self._subsets.items(), (subset, found)][-_SUBSETS_KEPT:])
+        return found
 
     def _pairings(self, rows: Array, views: int) -> Array:
         scored = pairings(rows, views)

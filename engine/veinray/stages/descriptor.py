@@ -14,12 +14,10 @@ from veinray.regions.region import Region, square
 from veinray.settings import DescriptorSettings, Modality
 from veinray.stages.stage import Model, Prior, Stage, Step
 from veinray.stages.whitening import DIMENSIONS, fit_whitening
-from veinray.templates.cylinder import ARC
 from veinray.templates.network import Network
-from veinray.templates.scf import CELLS, contrast_weights, half_turned, shifted, spp_scf
+from veinray.templates.scf import contrast_weights, half_turned, spp_scf
 
 VECTOR_DEVIATION = 32  # of a whitened vector's 8-bit coordinates, which then clip at four deviations
-_ROLLS = (0, -0.4, 0.4)  # radians at which a finger is searched; the descriptor tolerates the rest of 30 degrees
 # The descriptor confuses one person's fingers, so it counts for less there.
 _WEIGHTS = {Modality.DORSAL: 0.6, Modality.PALM: 0.5, Modality.FINGER: 0.3}
 
@@ -40,11 +38,6 @@ class Descriptor(Stage):
         return np.dtype(("i1", (DIMENSIONS,))) if self._whitened else self.template_type["descriptor"]
 
     @property
-    def probe_type(self) -> np.dtype:
-        """A vector for each roll."""
-        return np.dtype((self.entry_type.base, (len(self._rolls), *self.entry_type.shape)))
-
-    @property
     def prior(self) -> Prior:
         if not self.settings.ridges:  # the paper's WSPM decides alone
             return Prior(0, 0.1, (0, 0), pruning=1)
@@ -53,10 +46,6 @@ class Descriptor(Stage):
     @property
     def _whitened(self) -> bool:
         return self.settings.descriptor.whitened
-
-    @property
-    def _rolls(self) -> tuple[float, ...]:
-        return _ROLLS if self.settings.unwrapped else (0,)
 
     def extract(self, regions: Sequence[Region], network: Network, templates: Array) -> None:
         images = np.stack([network_input(region, self.settings.descriptor) for region in regions])
@@ -82,27 +71,17 @@ class Descriptor(Stage):
         )
 
     def encode(self, templates: Array) -> Array:
-        return self._whiten(self._centred(templates)) if self._whitened else templates["descriptor"]
-
-    def probe(self, templates: Array) -> Array:
-        if not self.settings.unwrapped:
-            return self.encode(templates)[:, None]
-        centred = self._centred(templates)
-        rolled = np.stack([shifted(centred, roll / ARC * CELLS) for roll in self._rolls], 1)
-        return self._whiten(rolled.reshape(-1, centred.shape[1])).reshape(*rolled.shape[:2], -1)
-
-    def compare(self, probe: Array, entries: Array, found: Array) -> Array:
-        if self._whitened:
-            return _best_products(entries, np.array(probe)) / (DIMENSIONS * VECTOR_DEVIATION**2)
-        return np.einsum("nd,d->n", entries.astype(np.float32), probe[0].astype(np.float32))
-
-    def _centred(self, templates: Array) -> Array:
-        return unit_rows(templates["descriptor"].astype(np.float32)) - self.model["mean"]
-
-    def _whiten(self, vectors: Array) -> Array:
+        if not self._whitened:
+            return templates["descriptor"]
+        vectors = unit_rows(templates["descriptor"].astype(np.float32)) - self.model["mean"]
         for matrix in self._matrices:
             vectors = matrix.apply(vectors)
         return np.rint(unit_rows(vectors) * (VECTOR_DEVIATION * DIMENSIONS**0.5)).clip(-127, 127).astype(np.int8)
+
+    def compare(self, probe: Array, entries: Array, found: Array) -> Array:
+        if self._whitened:
+            return _products(entries, np.array(probe)) / (DIMENSIONS * VECTOR_DEVIATION**2)
+        return np.einsum("nd,d->n", entries.astype(np.float32), probe.astype(np.float32))
 
     @cached_property
     def _matrices(self) -> tuple[FixedMatrix, FixedMatrix]:
@@ -115,13 +94,12 @@ def network_input(region: Region, settings: DescriptorSettings) -> Grey:
 
 
 @kernel
-def _best_products(vectors: Array, probes: Array) -> Array:
-    """Each vector's greatest product with any probe. In integers, so that it is the same whatever else is listed."""
-    products = np.full(len(vectors), -(2**31), np.int32)
+def _products(vectors: Array, probe: Array) -> Array:
+    """In integers, so that each is the same whatever else is listed."""
+    products = np.empty(len(vectors), np.int32)
     for row in range(len(vectors)):
-        for probe in range(len(probes)):
-            total = np.int32(0)
-            for at in range(probes.shape[1]):
-                total = np.int32(total + np.int32(vectors[row, at]) * np.int32(probes[probe, at]))
-            products[row] = max(products[row], total)
+        total = np.int32(0)
+        for at in range(len(probe)):
+            total = np.int32(total + np.int32(vectors[row, at]) * np.int32(probe[at]))
+        products[row] = total
     return products

@@ -33,16 +33,6 @@ def half_turned(descriptors: Array) -> Array:
     return np.concatenate([level[:, ::-1, ::-1].reshape(len(level), -1) for level in _levels(descriptors)], 1)
 
 
-def shifted(descriptors: Array, cells: float) -> Array:
-    """About what the map would give if it were moved up by so many cells, with zeros coming in."""
-    moved = []
-    for level, (_, stride) in zip(_levels(descriptors), _PYRAMID, strict=True):
-        rows = np.arange(level.shape[1])
-        shares = np.maximum(1 - np.abs(rows[:, None] + cells / stride - rows), 0).astype(np.float32)
-        moved.append(np.einsum("ab,nbxc->naxc", shares, level).reshape(len(level), -1))
-    return np.concatenate(moved, 1)
-
-
 def _levels(descriptors: Array) -> list[Array]:
     """Each level of the pyramid as (n, rows, columns, channels)."""
     sides = [(CELLS - window) // stride + 1 for window, stride in _PYRAMID]
