@@ -73,7 +73,7 @@ def on_one_core(paths):
 
     large = np.stack([find_region(read_image(path), PAPER).pixels for path in paths[:4]])
     exact = spp_scf(large, plain_network(features, large))
-    error = np.linalg.norm(spp_scf(large, paper.network(large)) - exact) / np.linalg.norm(exact)
+    error = np.linalg.norm(paper.network(large) - exact) / np.linalg.norm(exact)
     yield ratio(f"`paper` extraction (descriptor within {error:.0e})", literal, "the same", plain, 3)
 
     regions = [find_region(read_image(path), DEFAULT).pixels for path in paths]

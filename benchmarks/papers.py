@@ -27,6 +27,7 @@ from veinray.stages.wspm import spm, wspm
 from veinray.templates.lbp import square_codes
 from veinray.templates.scf import contrast_weights, pyramid_pool
 from veinray.templates.spf import equalise, superpixel_features
+from veinray.templates.vgg_cpu import CpuNetwork
 
 EACH = 6  # samples a subject, as in the SPF paper
 GRIDS = (8, 11, 16, 23, 32)  # about 2^6 to 2^10 superpixels
@@ -65,7 +66,7 @@ def fisher_vectors(maps, train):
 def convolutional(real, regions):
     """Recognition rates by cosine and by a linear SVM, with the first three samples as the gallery."""
     images, labels = regions.reshape(-1, 224, 224), np.arange(len(regions)).repeat(EACH)
-    network, train = RUNTIME.worker(real.settings).network, np.arange(len(labels)) % EACH < 3
+    network, train = CpuNetwork(RUNTIME.weights(real.settings)), np.arange(len(labels)) % EACH < 3
     pool5 = np.concatenate(list(ordered_map(lambda batch: network(np.array(batch)), chunks(images, 8), cores())))
     poolings = {
         "max": lambda m: m.max((1, 2)),

@@ -15,7 +15,7 @@ from veinray.settings import DescriptorSettings, Modality
 from veinray.stages.stage import Model, Prior, Stage, Step
 from veinray.stages.whitening import DIMENSIONS, fit_whitening
 from veinray.templates.network import Network
-from veinray.templates.scf import contrast_weights, half_turned, spp_scf
+from veinray.templates.scf import contrast_weights, half_turned
 
 VECTOR_DEVIATION = 32  # of a whitened vector's 8-bit coordinates, which then clip at four deviations
 # The descriptor confuses one person's fingers, so it counts for less there.
@@ -49,7 +49,7 @@ class Descriptor(Stage):
 
     def extract(self, regions: Sequence[Region], network: Network, templates: Array) -> None:
         images = np.stack([network_input(region, self.settings.descriptor) for region in regions])
-        descriptors = spp_scf(images, network(images))
+        descriptors = network(images)
         if self._whitened:  # only the direction counts, and its square root is even enough for 8 bits
             peaks = np.maximum(descriptors.max(1, keepdims=True), 1e-12)
             templates["descriptor"] = np.rint(255 * np.sqrt(descriptors / peaks))
