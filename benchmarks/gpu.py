@@ -1,85 +1,79 @@
 """Check a GPU against the CPU on synthetic images, and time it: python -m benchmarks.gpu [DEVICE]
 
-It needs torch, torchvision, Numba, OpenCV and safetensors, and no Ray, FAISS or deltalake. Where there is no
-network, set VEINRAY_WEIGHTS to a file from `veinray export-weights`. `cpu:0` runs the same code without a GPU.
+`cpu` runs the same torch code without a GPU, which checks this script and says nothing of a GPU. The comparison needs
+torchvision and VGG-16: where there is no network, set VEINRAY_WEIGHTS to a file from `veinray export-weights`.
 """
 
 import sys
 
 import numpy as np
 import torch
-from veinray.templates.extractor import extract, network_input
 
-from benchmarks.plain_network import as_input, torchvision_features
-from benchmarks.report import side_by_side, table
-from veinray.extractor1.acquire import find_region
+from benchmarks.plain_network import plain_network, torchvision_features
+from benchmarks.report import RATIOS, ratio, side_by_side, table
+from veinray.cluster.compute import Compute
+from veinray.cluster.runtime import Runtime
+from veinray.index.cache import Entries, SegmentCache, build_cache
 from veinray.index.encoder import Encoder
-from veinray.kernels.arrays import unit_rows
+from veinray.index.shortlist import Shortlister
 from veinray.settings import Modality, Settings
-from veinray.stages.wspm import wspm
+from veinray.stages.descriptor import network_input
+from veinray.stages.extraction import acquire, extract
+from veinray.store.segments import label_table
 from veinray.synthesis.capturing import captures
-from veinray.templates.network import load_network
-from veinray.templates.weights import load_weights
+from veinray.templates.network import TOLERANCE, difference, load_network
+from veinray.templates.scf import spp_scf
 
-SUBJECTS = 24
-TOLERANCE = 0.02  # of a descriptor's length, as stored
+DEFAULT, PAPER = Settings.of("dorsal"), Settings.of("dorsal", profile="paper")
+RUNTIME = Runtime(Compute())
+TARGET = 10
 
 
-def agreement(profile, device):
-    settings = Settings.of("dorsal", profile=profile)
-    regions = [find_region(image, settings) for n in range(SUBJECTS) for image in captures(Modality.DORSAL, 0, n, 2)]
-    weights = load_weights(settings.descriptor.blocks)
-    on_cpu, on_device = (extract(regions, settings, load_network(weights, where)) for where in ("cpu", device))
-    a, b = (unit_rows(templates["descriptor"].astype(np.float32)) for templates in (on_cpu, on_device))
-    error = np.linalg.norm(a - b, axis=1).max()
+def regions(settings, subjects):
+    """Two of each subject, one after the other."""
+    return [acquire(image, settings)[0] for n in range(subjects) for image in captures(Modality.DORSAL, 0, n, 2)]
 
-    counts = (
-        on_cpu["histograms"][0, : settings.superpixels.words] / 64
-    )  # any codebook will do, and fitting one needs FAISS
-    codebook, nothing, numbers = (
-        (np.sqrt(counts) if settings.superpixels.rooted else counts).astype(np.float32),
-        np.zeros(0),
-        np.arange(SUBJECTS),
-    )
-    encoder = Encoder(settings, codebook, nothing, nothing, nothing, nothing).fitted(on_cpu[::2], numbers, numbers)
-    firsts, kernels = [], []
-    for templates, where in ((on_cpu, "cpu"), (on_device, device)):
+
+def pixels(settings, count):
+    few = np.stack([network_input(region, settings.descriptor) for region in regions(settings, 4)])
+    return few[np.arange(count) % len(few)]
+
+
+def agreement(settings, device, subjects):
+    """The largest difference in a descriptor, and whether each probe has the same nearest template, by FAISS."""
+    devices, found, numbers = ("cpu", device), [], np.arange(subjects)
+    networks = [load_network(RUNTIME.weights(settings), where) for where in devices]
+    error = difference(*(network(pixels(settings, 8)) for network in networks))
+    made = [extract(regions(settings, subjects), settings, network) for network in networks]
+    encoder = Encoder(settings).fitted(made[0][::2], numbers, numbers)
+    labels = label_table([(bytes(16), str(n), None, None, None, 1, 0) for n in numbers])
+    for templates, where in zip(made, devices, strict=True):
         gallery, probes = encoder.encode(templates[::2]), encoder.encode(templates[1::2])
-        firsts.append((probes["vector"].astype(np.float32) @ gallery["vector"].astype(np.float32).T).argmax(1))
-        kernels.append([wspm(probe["pyramid"], gallery["pyramid"], settings.superpixels, where) for probe in probes])
-    same = np.array_equal(*firsts), np.allclose(*kernels, rtol=1e-5)
-    return (profile, f"{error:.1e}", *same), error < TOLERANCE and all(same)
+        entries = Entries([SegmentCache("", build_cache(labels, gallery), subjects, gallery.dtype)], gallery.dtype)
+        found.append(Shortlister(entries, where).among_all(probes["descriptor"], 1))
+    return error, np.array_equal(*found)
 
 
-def speed(device):
-    settings, batch = Settings.of("dorsal"), 256 if torch.device(device).type == "cuda" else 8
-    regions = [find_region(captures(Modality.DORSAL, 0, n, 1)[0], settings) for n in range(batch)]
-    small, large = (
-        np.stack([network_input(r, s.descriptor) for r in regions])
-        for s in (settings, Settings.of("dorsal", profile="paper"))
+def speed(device, batch):
+    """Each side goes from pixels in the host's memory to descriptors there."""
+    small, large, features = pixels(DEFAULT, batch), pixels(PAPER, batch), torchvision_features().to(device)
+    ours, ours_large = (load_network(RUNTIME.weights(settings), device) for settings in (DEFAULT, PAPER))
+    default, paper, plain = side_by_side(
+        lambda: ours(small),
+        lambda: ours_large(large),
+        lambda: spp_scf(large, plain_network(lambda tensor: features(tensor.to(device)), large)),
     )
-    network, features, tensor = (
-        load_network(load_weights(4), device),
-        torchvision_features().to(device),
-        as_input(large),
-    )
-    with torch.inference_mode():
-        ours, plain = side_by_side(
-            lambda: network(small), lambda: [features(part.to(device)).cpu() for part in tensor.split(64)]
-        )
-    return [
-        ("veinray, 112 px", f"{batch / ours:,.0f}", f"{plain / ours:.1f}x"),
-        ("torchvision eager, float32, 224 px", f"{batch / plain:,.1f}", ""),
-    ]
+    beside = "torchvision eager: VGG-16, 224 px, float32"
+    yield ratio("`default`: the small network, 112 px", default / batch, beside, plain / batch, TARGET)
+    yield *ratio("`paper`: VGG-16, 224 px", paper / batch, beside, plain / batch, 1)[:-1], "none"
 
 
 if __name__ == "__main__":
     device = sys.argv[1] if sys.argv[1:] else "cuda"
-    results = [agreement(profile, device) for profile in ("default", "paper")]
-    table(
-        f"{device} against the CPU",
-        ["Profile", "Descriptor error", "Same first candidates", "Same WSPM"],
-        (row for row, _ in results),
-    )
-    table("The network, host to host", ["", "Images a second", "Ratio"], speed(device))
-    sys.exit(0 if all(passed for _, passed in results) else f"{device} disagrees with the CPU")
+    device = "cpu:0" if device == "cpu" else device  # plain "cpu" would be the tuned kernels on both sides
+    subjects, batch = (4, 2) if torch.device(device).type == "cpu" else (24, 64)  # a worker sends 64 at a time
+    results = {settings.profile: agreement(settings, device, subjects) for settings in (DEFAULT, PAPER)}
+    rows = ((profile, f"{error:.1e}", same) for profile, (error, same) in results.items())
+    table(f"{device} against the CPU", ["Profile", "Difference in descriptors", "Same nearest templates"], rows)
+    table(f"Pixels to descriptors on {device}, for each image", RATIOS, speed(device, batch))
+    sys.exit(0 if all(error <= TOLERANCE and same for error, same in results.values()) else f"{device} is wrong")

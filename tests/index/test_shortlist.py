@@ -23,7 +23,7 @@ def scan_in_parts():
 
 
 def flat():
-    return FlatIndex(VECTORS.__getitem__, len(VECTORS), 384, gpu=False)
+    return FlatIndex(VECTORS.__getitem__, len(VECTORS), 384)
 
 
 @pytest.mark.parametrize("index", [scan, scan_in_parts, flat])

@@ -3,8 +3,11 @@
 from collections.abc import Callable
 from functools import cached_property, partial
 
+import numpy as np
+
 from veinray.index.cache import Entries
 from veinray.index.flat import EXACT_UP_TO, FlatIndex
+from veinray.index.gpu import MOST_NEIGHBOURS, GpuIndex, rows_in
 from veinray.index.scan import ScanIndex
 from veinray.kernels.arrays import Array
 from veinray.stages.descriptor import Descriptor
@@ -14,14 +17,18 @@ Nearest = Callable[[Array, int], list[Array]]  # for each vector, at least so ma
 
 class Shortlister:
     def __init__(self, entries: Entries, device: str) -> None:
-        self._entries, self._gpu = entries, device.startswith("cuda")
+        self._entries = entries
         self._coded = all(len(cache.codes) for cache in entries.caches)
+        self._gpu = GpuIndex(entries, device) if device.startswith("cuda") else None
 
-    @cached_property
-    def among_all(self) -> Nearest:
-        if self._coded and len(self._entries) > EXACT_UP_TO and not self._gpu:
-            return self._scan.nearest
-        return self._flat(lambda places: places, len(self._entries), self._gpu).nearest
+    def among_all(self, vectors: Array, count: int) -> list[Array]:
+        if not self._gpu or min(count, len(self._entries)) > MOST_NEIGHBOURS:
+            return self._on_cpu(vectors, count)
+        found = self._gpu.nearest(vectors, count)
+        if not self._gpu.left_out:
+            return found
+        rows, rest = self._left_out
+        return [np.r_[held, rows[places]] for held, places in zip(found, rest.among_all(vectors, count), strict=True)]
 
     def among(self, rows: Array) -> Nearest:
         """On the CPU, since FAISS ignores a selection on a GPU."""
@@ -29,15 +36,27 @@ class Shortlister:
             return partial(self._scan.nearest, allowed=self._scan.bitmap(rows))
         if not len(rows):
             return lambda vectors, count: [rows] * len(vectors)
-        index = self._flat(rows.__getitem__, len(rows), gpu=False)
+        index = self._flat(rows.__getitem__, len(rows))
         return lambda vectors, count: [rows[places] for places in index.nearest(vectors, count)]
+
+    @cached_property
+    def _left_out(self) -> tuple[Array, "Shortlister"]:
+        """The rows that the GPU has no room for, and an index of them on the CPU."""
+        caches = self._gpu.left_out if self._gpu else []
+        return rows_in(self._entries, caches), Shortlister(Entries(caches, self._entries.kind), "cpu")
+
+    @cached_property
+    def _on_cpu(self) -> Nearest:
+        if self._coded and len(self._entries) > EXACT_UP_TO:
+            return self._scan.nearest
+        return self._flat(lambda places: places, len(self._entries)).nearest
 
     @cached_property
     def _scan(self) -> ScanIndex:
         caches = self._entries.caches
         return ScanIndex([cache.codes for cache in caches], [cache.rows for cache in caches])
 
-    def _flat(self, rows_at: Callable[[Array], Array], count: int, gpu: bool) -> FlatIndex:
+    def _flat(self, rows_at: Callable[[Array], Array], count: int) -> FlatIndex:
         entries = self._entries
         dimensions = entries.kind[Descriptor.name].shape[0]
-        return FlatIndex(lambda places: entries.fetch(Descriptor.name, rows_at(places)), count, dimensions, gpu)
+        return FlatIndex(lambda places: entries.fetch(Descriptor.name, rows_at(places)), count, dimensions)
