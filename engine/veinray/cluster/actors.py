@@ -11,6 +11,7 @@ import ray
 
 from veinray.cluster.compute import LOCAL, Compute
 from veinray.cluster.connection import restore_home
+from veinray.cluster.gpus import network_share, usable_gpus
 from veinray.cluster.group import PATIENCE, ActorGroup, ActorLostError
 from veinray.cluster.nodes import assigned_device, require_visible
 from veinray.errors import ClusterError
@@ -65,13 +66,11 @@ _WORKER = ray.remote(num_cpus=1)(WorkerActor)
 class ActorPool:
     def __init__(self, compute: Compute, settings: Settings, weights: Weights | None) -> None:
         stored = ray.put(weights)  # each node fetches them once, from here and not from the internet
-        self._compute, self._may_use_gpus = compute, bool(weights) and compute.device != "cpu"
-        if self._may_use_gpus and compute.device != "auto" and not ray.cluster_resources().get("GPU"):
-            raise ClusterError(f"{compute.device} was asked for, but the cluster has no GPU")
+        self._compute, self._extracts = compute, bool(weights)
         self._workers = ActorGroup("a worker with 1 CPU", lambda: _WORKER.remote(settings, stored), calls_each=1)
         self._networks = ActorGroup(
             f"a worker with {compute.gpu_fraction:g} GPU",
-            lambda: _NETWORK.options(num_gpus=compute.gpu_fraction).remote(stored),
+            lambda: _NETWORK.options(num_gpus=network_share(compute)).remote(stored),
         )
         self.size = self._network_count = 0
         self._lost = count(1)
@@ -118,7 +117,7 @@ class ActorPool:
         """Ask for an actor for each core and GPU. Those that others hold start when they are free, if ever."""
         resources = ray.cluster_resources()
         workers = max(self.size, self._compute.workers or int(resources.get("CPU", 1)), 1)
-        gpus = int(resources.get("GPU", 0)) if self._may_use_gpus else 0
+        gpus = usable_gpus(self._compute) if self._extracts else 0
         networks = max(self._network_count, gpus * int(1 / self._compute.gpu_fraction + 1e-6))
         self._networks.add(networks - self._network_count)
         self._workers.add(workers - self.size)

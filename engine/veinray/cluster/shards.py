@@ -1,5 +1,6 @@
 """Shards as Ray actors. Every call names the segments it is about, so a replaced actor needs nothing restored."""
 
+import logging
 import math
 import threading
 from collections.abc import Callable
@@ -12,6 +13,7 @@ from ray.util.scheduling_strategies import NodeAffinitySchedulingStrategy
 
 from veinray.cluster.compute import Compute
 from veinray.cluster.connection import restore_home
+from veinray.cluster.gpus import shard_shares, usable_gpus
 from veinray.cluster.group import ActorGroup, ActorLostError, GroupClosedError
 from veinray.cluster.nodes import assigned_device, require_visible, working_nodes
 from veinray.errors import CacheError, ClusterError
@@ -19,11 +21,13 @@ from veinray.kernels.threads import ordered_map
 from veinray.search.opening import ShardOpener, ShardPlan
 from veinray.search.shards import Answer, Arguments, Method
 from veinray.stages.catalogue import entry_type
+from veinray.stages.descriptor import Descriptor
 from veinray.store.folder import Folder
 from veinray.store.snapshot import Snapshot
 
 _TRIES = 3
 _MIN_SHARD_ROWS = 100_000  # templates: scanning fewer takes less time than asking another process
+_MIN_SCAN_FOR_GPU = 20_000_000  # bytes: two milliseconds of a core
 _MEMORY_SHARE = 0.5  # of the smallest node's
 
 
@@ -60,14 +64,17 @@ def _round_robin(number: int) -> Any:
     return NodeAffinitySchedulingStrategy(nodes[number % len(nodes)], soft=True) if nodes else "DEFAULT"
 
 
-def _spare_gpus() -> int:
-    """The free GPUs beyond half of the cluster's. Shards, of all processes together, leave that half to extraction."""
-    return int(ray.available_resources().get("GPU", 0)) - math.ceil(ray.cluster_resources().get("GPU", 0) / 2)
+def gpu_pays(snapshot: Snapshot, shards: int) -> bool:
+    """Whether a shard's scan for one probe is long enough to be worth moving to a GPU."""
+    vector = entry_type(snapshot.state.settings)[Descriptor.name]
+    scanned = vector.itemsize // 4 if snapshot.state.settings.descriptor.whitened else vector.itemsize  # 2-bit codes
+    return snapshot.rows * scanned >= _MIN_SCAN_FOR_GPU * shards
 
 
 def _start_shard(number: int, on_gpu: bool) -> Any:
     """A replacement whose GPU has been taken meanwhile runs on the CPU, and does not wait for it."""
-    place = {"num_gpus": 1} if on_gpu and _spare_gpus() > 0 else {"scheduling_strategy": _round_robin(number)}
+    shares = shard_shares() if on_gpu else []
+    place = {"num_gpus": shares[0]} if shares else {"scheduling_strategy": _round_robin(number)}
     return _SHARD.options(**place).remote()
 
 
@@ -78,6 +85,7 @@ class ShardActors:
         self._compute = compute
         self._groups: dict[int, ActorGroup] = {}
         self._shard_of: dict[str, int] = {}  # by segment
+        self._want_gpus = False
         self._lock = threading.Lock()
 
     def over(self, folder: Folder, snapshot: Snapshot) -> "RayShards":
@@ -87,6 +95,10 @@ class ShardActors:
         count = self._compute.shards or shard_count(snapshot, ray.cluster_resources().get("CPU", 1), memory)
         self._assign(snapshot, min(count, len(snapshot.segments)))
         numbers = sorted(set(self._shard_of.values()))
+        asked = self._compute.device == "cuda"
+        if usable_gpus(self._compute) and not self._want_gpus and (asked or gpu_pays(snapshot, len(numbers))):
+            self._want_gpus = True
+            self.close()  # any that are running, on CPUs, since the gallery was smaller
         for number in set(self._groups) - set(numbers):
             self._stop(number)
         for number in self._start(*numbers):
@@ -123,7 +135,11 @@ class ShardActors:
         """These shards' groups. Those that are missing start side by side."""
         with self._lock:
             new = [number for number in numbers if number not in self._groups]
-            gpus = _spare_gpus() if new and self._compute.device != "cpu" else 0
+            gpus = len(shard_shares()) if new and self._want_gpus else 0
+            if self._compute.device == "cuda" and len(new) > gpus:
+                logging.getLogger("veinray").warning(
+                    "No GPU is spare for %d of the shards, so they search on CPUs.", len(new) - gpus
+                )
             for rank, number in enumerate(new):
                 self._groups[number] = ActorGroup(f"shard {number}", partial(_start_shard, number, rank < gpus))
                 self._groups[number].add()
