@@ -56,7 +56,8 @@ def original(dataset, tmp_path_factory):
 @pytest.fixture
 def path(original, tmp_path):
     """A copy of that gallery."""
-    return shutil.copytree(original, tmp_path / "gallery")
+    transient = shutil.ignore_patterns("*.part", "record.*")  # of a search that another test has just made
+    return shutil.copytree(original, tmp_path / "gallery", ignore=transient)
 
 
 @pytest.fixture

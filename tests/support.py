@@ -5,6 +5,7 @@ import io
 import shutil
 import subprocess
 import sys
+import threading
 import time
 from dataclasses import replace
 from functools import cache
@@ -56,7 +57,19 @@ def answers(records):
 
 
 def contents(folder):
+    """Every file, once the audit records that were waiting are written."""
+    settle_audit()
     return {file: file.read_bytes() for file in Path(folder).rglob("*") if file.is_file()}
+
+
+def outside_audit(folder):
+    return {file: data for file, data in contents(folder).items() if file.parent.name != "audit"}
+
+
+def settle_audit():
+    for thread in threading.enumerate():
+        if thread.name == "veinray-audit":
+            thread.join()
 
 
 def flip_byte(file, share=0.5):

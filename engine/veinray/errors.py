@@ -21,6 +21,7 @@ Code = Literal[
     "duplicate",
     "unlike",
     "missing",
+    "withheld",
 ]
 
 
@@ -39,9 +40,9 @@ class InputError(VeinrayError):
 class ImageError(InputError):
     """One image cannot be used. Bulk work reports it and goes on."""
 
-    def __init__(self, cause: str, code: Code = "unreadable") -> None:
+    def __init__(self, cause: str, code: Code = "unreadable", existing_subject: str | None = None) -> None:
         super().__init__(cause)
-        self.code = code
+        self.code, self.existing_subject = code, existing_subject
 
 
 class UnknownSubjectError(InputError):

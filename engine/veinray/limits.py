@@ -3,7 +3,8 @@
 MAX_FILE_BYTES = 128 * 2**20
 MAX_PIXELS = 40_000_000
 MIN_SIDE = 24  # pixels: less cannot show a vein
-MAX_LABEL_LENGTH = 256  # characters of a subject ID, an instance or a session
+MAX_LABEL_LENGTH = 256  # characters of a subject ID, an instance, a session, an attribute or a key's name
+MAX_ATTRIBUTES = 64  # names in one gallery
 MAX_IMAGES_AT_ONCE = 100  # in one verification, explanation or request to the service: ten of each finger
 MAX_TOP = 1000
 MAX_EVALUATED = 100_000  # images in one evaluation, which holds their templates in memory

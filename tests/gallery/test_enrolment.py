@@ -11,7 +11,7 @@ import pyarrow as pa
 import pytest
 from deltalake import DeltaTable
 
-from tests.support import VEINRAY, answers, contents, encoded, hands, image, name, write_set
+from tests.support import VEINRAY, answers, contents, encoded, hands, image, name, outside_audit, write_set
 from veinray import Capture, Gallery
 from veinray.cluster import bulk
 from veinray.drafts import context, fitting, preparation
@@ -70,10 +70,10 @@ def test_a_subject_keeps_the_instance_and_session_of_a_pattern_or_takes_those_gi
 
 
 def test_repeating_extracts_nothing_and_changes_nothing(gallery, path, dataset, monkeypatch):
-    before = contents(path)
+    before = outside_audit(path)
     monkeypatch.setattr(tasks, "extract", lambda *_: pytest.fail("extracted again"))
     assert gallery.enroll(dataset / "enroll.csv").already_there == 24
-    assert contents(path) == before
+    assert outside_audit(path) == before
 
 
 def test_a_dry_run_foretells_the_real_one_and_writes_nothing(gallery, path, tmp_path):

@@ -41,6 +41,13 @@ def enroll(
         bool, Option("--allow-unlike", help="Admit images that do not match their subject's earlier ones.")
     ] = False,
     restore_erased: Annotated[bool, Option("--restore-erased", help="Enrol images even if they were erased.")] = False,
+    all_or_none: Annotated[
+        bool, Option("--all-or-none", help="Enrol none of a subject's images if any of them is rejected.")
+    ] = False,
+    attributes: Annotated[
+        list[str] | None,
+        Option(metavar="COLUMN,...", help="Manifest columns to keep for each subject. NAME=VALUE sets one for all."),
+    ] = None,
     group: Annotated[str | None, Option(help="Let this Unix group use a new gallery.")] = None,
     **options: Any,
 ) -> None:
@@ -62,6 +69,8 @@ def enroll(
         restore_erased=restore_erased,
         reject_duplicates=reject_duplicates,
         allow_unlike=allow_unlike,
+        all_or_none=all_or_none,
+        attributes=[item for given in attributes or () for item in given.split(",")],
         group=group,
     )
     if rejects:  # before anything is printed, which fails if the reader has gone
@@ -86,7 +95,7 @@ def enroll(
 
 def finish(rejections: Sequence[Rejection], summary: str, table: str | None = None) -> None:
     for rejection in rejections[: _SHOWN if table else None]:
-        say(f"rejected: {rejection.path}: {rejection.cause}")
+        say(f"{'withheld' if rejection.code == 'withheld' else 'rejected'}: {rejection.path}: {rejection.cause}")
     if table and len(rejections) > _SHOWN:
         say(f"{table} lists the rest")
     say(summary)

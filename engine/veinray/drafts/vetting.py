@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field
+from itertools import groupby
 from typing import NamedTuple
 
 import numpy as np
@@ -24,6 +25,7 @@ class Newcomer:
     instance: str | None
     record: Sequence[bytes]  # the subject's samples that it must be like: those from before this enrolment began
     whole_gallery: bool  # refuse it if it matches another subject at all
+    group: int | None = None  # neighbours that share this are admitted together or not at all
 
 
 @dataclass
@@ -72,12 +74,13 @@ def _vet(search: SelfSearch, labels: pa.Table, newcomers: Sequence[Newcomer]) ->
             matched |= _matched_rows(search, own[doubtful], probes[doubtful])
 
     waiting = set(by_row)  # the new rows that are not admitted, or not yet
-    for row, new in by_row.items():
-        if new.sample not in findings.refused:
+    for _, members in groupby(by_row.items(), lambda item: item[1].sample if item[1].group is None else item[1].group):
+        group = dict(members)
+        for row, new in group.items():
             if earlier := [match for match in matched.get(row, ()) if match.row not in waiting]:
-                findings.refused[new.sample] = _matches_another(new, max(earlier))
-            else:
-                waiting.remove(row)
+                findings.refused.setdefault(new.sample, _matches_another(new, max(earlier)))
+        if not any(new.sample in findings.refused for new in group.values()):
+            waiting.difference_update(group)
     findings.unlike -= set(findings.refused)
     return findings
 
@@ -99,5 +102,5 @@ def _matched_rows(search: SelfSearch, rows: Array, probes: Array) -> dict[int, l
 def _matches_another(new: Newcomer, match: _Match) -> ImageError:
     cause = f"it matches subject '{match.subject}', with score {match.score:.1f}"
     if new.whole_gallery:
-        return ImageError(cause, "duplicate")
-    return ImageError(f"{cause}, and not its own subject; --allow-unlike admits it", "unlike")
+        return ImageError(cause, "duplicate", match.subject)
+    return ImageError(f"{cause}, and not its own subject; --allow-unlike admits it", "unlike", match.subject)

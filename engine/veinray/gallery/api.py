@@ -9,6 +9,7 @@ from veinray.cluster.compute import Compute
 from veinray.decision.calibration import DEFAULT_FMR, DEFAULT_FPIR, FALSE_PAIRS, LEAST_RATE
 from veinray.errors import UsageError
 from veinray.gallery.spellings import Spellings
+from veinray.inputs.attributes import Wanted
 from veinray.inputs.capture import Capture, subject_id
 from veinray.inputs.sources import Captures, Source, one_person
 from veinray.io import files
@@ -83,11 +84,15 @@ class Gallery:
         restore_erased: bool = False,
         reject_duplicates: bool = False,
         allow_unlike: bool = False,
+        all_or_none: bool = False,
+        attributes: Wanted = (),
         group: str | None = None,
     ) -> Enrolment:
         """Add a manifest, a data frame, a folder, `Capture`s, or images of one `subject`. It is safe to repeat.
 
         `subject`, `instance` and `session` each replace that label of the source, and leave it the others.
+        `attributes` names the columns to keep for each subject, or maps names to values for all of them. With
+        `all_or_none`, a subject that has an image rejected gets none.
         """
         from veinray.gallery.enrolment import Request, enroll
 
@@ -97,8 +102,11 @@ class Gallery:
             subject_id(subject)
         elif given:
             raise UsageError("an instance or a session needs a subject")
-        request = Request(modality, cropped, profile, dry_run, restore_erased, reject_duplicates, group, allow_unlike)
-        return enroll(self._context, Captures(source, True, pattern, given, self._spellings.speller()), request)
+        request = Request(
+            modality, cropped, profile, dry_run, restore_erased, reject_duplicates, group, allow_unlike, all_or_none
+        )
+        captures = Captures(source, True, pattern, given, self._spellings.speller(), attributes)
+        return enroll(self._context, captures, request)
 
     def enroll_each(
         self,
@@ -107,14 +115,26 @@ class Gallery:
         restore_erased: bool = False,
         reject_duplicates: bool = False,
         allow_unlike: bool = False,
+        all_or_none: bool = False,
+        attributes: Wanted = (),
+        keys: Sequence[str | None] = (),
     ) -> builtins.list[Enrolment]:
-        """Add several lists of captures to an existing gallery in one run, and report on each list separately."""
+        """Add several lists of captures to an existing gallery in one run, and report on each list separately.
+
+        `keys` name who asked for each list, for the audit trail.
+        """
         from veinray.gallery.enrolment import Request, enroll_each
 
         self._store.snapshot()
-        captures = Captures([c for own in enrolments for c in own], True, spell=self._spellings.speller())
-        request = Request(restore_erased=restore_erased, reject_duplicates=reject_duplicates, allow_unlike=allow_unlike)
-        return enroll_each(self._context, captures, request, [len(own) for own in enrolments])
+        flat = [capture for own in enrolments for capture in own]
+        captures = Captures(flat, True, spell=self._spellings.speller(), attributes=attributes)
+        request = Request(
+            restore_erased=restore_erased,
+            reject_duplicates=reject_duplicates,
+            allow_unlike=allow_unlike,
+            all_or_none=all_or_none,
+        )
+        return enroll_each(self._context, captures, request, [len(own) for own in enrolments], keys)
 
     def identify(
         self,

@@ -23,7 +23,7 @@ def check(context: Context) -> CheckReport:
 def _check(context: Context, snapshot: Snapshot) -> CheckReport:
     store, state = context.store, snapshot.state
     problems, stale = [], []
-    records = [*(segment.name for segment in snapshot.segments), state.model and state.model.encoder, state.erased]
+    records = [*(segment.name for segment in snapshot.segments), state.model and state.model.encoder, *state.records()]
     with context.runtime.progress("Checking", len(records) + len(snapshot.segments)) as advance:
         for name in records:
             try:

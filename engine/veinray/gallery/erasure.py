@@ -1,21 +1,24 @@
 """Removing subjects or samples from every file of a gallery."""
 
 from collections.abc import Sequence
-from dataclasses import replace
 from datetime import UTC, datetime
 
 import pyarrow as pa
+import pyarrow.compute as pc
 
 from veinray.drafts.compaction import drop_rows
 from veinray.drafts.context import Context
 from veinray.drafts.preparation import prepare
 from veinray.drafts.sampling import FIT_CAP
 from veinray.errors import GalleryError, UnknownSubjectError, UsageError
+from veinray.gallery.auditing import forget_erased
+from veinray.gallery.recording import record_many
 from veinray.gallery.spellings import Spellings
+from veinray.index.cache import owner_keys
 from veinray.io.scratch import remove_leftovers
 from veinray.results import Receipt
-from veinray.store.erased import add_erased
-from veinray.store.snapshot import Snapshot
+from veinray.store.erased import with_erased
+from veinray.store.snapshot import Snapshot, State
 from veinray.store.store import Store
 
 
@@ -45,17 +48,35 @@ def erase(context: Context, spellings: Spellings, subjects: Sequence[str], sampl
             if base.state.purging:
                 finish_erasure(context)
             raise UnknownSubjectError(f"{store.folder.url} has no {unknown[0]}; nothing was erased")
-        # A whitening fitted on few samples spans their descriptors, and could give them back.
-        latest, refit = base, len(found) > 0 and base.model.fitted_on < FIT_CAP
+        latest, refit = base, len(found) > 0 and _needs_refit(base)
         if len(found):
-            erased = add_erased(store.folder, base.state, found["sample"].to_pylist())
-            draft = replace(base, segments=drop_rows(store.folder, base.segments, found["row"].to_numpy()))
-            draft = prepare(context, draft.with_state(erased=erased, purging=True), "refit" if refit else "end")
-            latest = store.commit(base, draft, "erase", removed=len(found))
+            latest = remove(context, base, with_erased(store.folder, base.state, found["sample"].to_pylist()), found)
         deleted = len(base.files() - latest.files()) + finish_erasure(context)
         when = datetime.now(UTC).isoformat(timespec="seconds")
         version = store.snapshot().version
         return Receipt(subjects, len(found), refit, deleted, version, when, spellings.look_alikes(subjects))
+
+
+def remove(context: Context, base: Snapshot, state: State, found: pa.Table) -> Snapshot:
+    """Commit `state` without the rows that were found. It needs the exclusive lease, and then `finish_erasure`."""
+    store, samples = context.store, set(found["sample"].to_pylist())
+    subjects = pc.unique(found["subject"]).to_pylist()
+    records = store.labels.find(base.segments, subject=subjects).select(["subject", "sample"]).to_pylist()
+    remaining = {row["subject"] for row in records if row["sample"] not in samples}
+    state = store.attributes.without(state, owner_keys(set(subjects) - remaining))
+    draft = Snapshot(base.version, drop_rows(store.folder, base.segments, found["row"].to_numpy()), state)
+    draft = draft.with_state(purging=True, last_erasure=base.version + 1)
+    draft = prepare(context, draft, "refit" if _needs_refit(base) else "end")
+    latest = store.commit(base, draft, "erase", removed=len(found))
+    entries = [(None, subject, "sample") if subject in remaining else (None, None, "subject") for subject in subjects]
+    record_many(store, "erase", latest.version, entries)
+    store.recorder.flush()
+    return latest
+
+
+def _needs_refit(base: Snapshot) -> bool:
+    """A whitening fitted on few samples spans their descriptors, and could give them back."""
+    return base.model.fitted_on < FIT_CAP
 
 
 def finish_erasure(context: Context) -> int:
@@ -64,6 +85,7 @@ def finish_erasure(context: Context) -> int:
     deleted, base = store.sweep(), store.snapshot()
     if left := store.present() - base.files():
         raise GalleryError(f"{store.folder / min(left)} was kept because the gallery is damaged; see `veinray check`")
+    forget_erased(store, base)
     remove_leftovers()
     store.commit(base, base.with_state(purging=False), "purge")
     return deleted

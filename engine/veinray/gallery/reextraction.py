@@ -44,7 +44,7 @@ def reextract(context: Context, profile: str | None, drop_missing: bool, images:
 
         report, expected, rejected, kept = Enrolment(), rows(), {}, Counter[str | None]()
         segments: list[Segment] = []
-        order = EnrolOrder(store.folder.url, HashSet(b""), HashSet(b""), base.state.key)
+        order = EnrolOrder(store.folder.url, HashSet(b""), HashSet(b""), ())
         for result in enrol_all(context.runtime, settings, captures(), base.rows, order, lease):
             changed = []
             for outcome in result.outcomes:

@@ -3,7 +3,8 @@
 import csv
 import io
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
 from itertools import chain, islice
 
 import pyarrow as pa
@@ -12,6 +13,7 @@ import pyarrow.parquet as pq
 from veinray.errors import Code, InputError
 from veinray.inputs.capture import Capture
 from veinray.io import files, spreadsheet
+from veinray.kernels.threads import chunks
 
 COLUMNS = {
     "path": "The image, relative to the manifest, or absolute, or an s3:// URL.",
@@ -29,9 +31,8 @@ _ROUNDED_NUMBER = re.compile(r"\d[.,]\d+E\+\d\d")
 def read_manifest(url: str, labels: Sequence[str]) -> Iterator[Capture]:
     """Only the path and these `labels` are read. The subject's column is required if it is among them."""
     wanted = ["path", *labels]
-    reader = _parquet_rows if url.lower().endswith(".parquet") else _csv_rows
-    try:
-        for place, row, problem in reader(url, wanted):
+    with _reading(url):
+        for place, row, problem in _reader(url)(url, wanted, ()):
             path = row.pop("path")
             if not path:
                 problem = "the row has no path"
@@ -42,6 +43,24 @@ def read_manifest(url: str, labels: Sequence[str]) -> Iterator[Capture]:
             image = files.beside(url, path.replace("\\", "/")) if path and "\0" not in path else ""
             code: Code = "bad_label" if image else "unreadable"
             yield Capture(image, name=path or f"{url}, {place}", problem=problem, code=code, **row)
+
+
+def read_columns(url: str, names: list[str]) -> pa.Table:
+    """These columns, all of which it must have, as text."""
+    schema = pa.schema([(name, pa.string()) for name in names])
+    with _reading(url):
+        rows = (row for _, row, _ in _reader(url)(url, ["path", *names], names))
+        return pa.Table.from_batches((pa.RecordBatch.from_pylist(part, schema) for part in chunks(rows, 4096)), schema)
+
+
+def _reader(url: str) -> "Callable[[str, list[str], Sequence[str]], _Rows]":
+    return _parquet_rows if url.lower().endswith(".parquet") else _csv_rows
+
+
+@contextmanager
+def _reading(url: str) -> Iterator[None]:
+    try:
+        yield
     except UnicodeDecodeError as error:
         raise InputError(f"{url}: not UTF-8 text; in a spreadsheet, save it as 'CSV UTF-8'") from error
     except OSError as error:
@@ -53,24 +72,24 @@ def read_manifest(url: str, labels: Sequence[str]) -> Iterator[Capture]:
 _Rows = Iterator[tuple[str, dict[str, str | None], str | None]]
 
 
-def find_columns(url: str, header: Sequence[str], wanted: list[str]) -> dict[str, int]:
+def find_columns(url: str, header: Sequence[str], wanted: list[str], required: Sequence[str] = ()) -> dict[str, int]:
     names = [name.strip().lower() for name in header]
     for name in wanted:
         if names.count(name) > 1:
             raise InputError(f"{url}: more than one column is named '{name}'")
-        if name in ("path", "subject") and name not in names:
+        if name in ("path", "subject", *required) and name not in names:
             raise InputError(f"{url}: no column is named '{name}'; its columns are {', '.join(header)}")
     return {name: names.index(name) for name in wanted if name in names}
 
 
-def _csv_rows(url: str, wanted: list[str]) -> _Rows:
+def _csv_rows(url: str, wanted: list[str], required: Sequence[str]) -> _Rows:
     with io.TextIOWrapper(files.open_file(url), encoding="utf-8-sig", newline="") as file:
         top = list(islice(iter(lambda: file.readline(2**20), ""), _HEADER_WITHIN))
         skipped, delimiter = _find_header(url, top)
         rows = csv.reader(chain(top[skipped:], file), delimiter=delimiter, skipinitialspace=True)
         try:
             header = next(rows)
-            columns = find_columns(url, header, wanted)
+            columns = find_columns(url, header, wanted, required)
             line = skipped + rows.line_num
             for cells in rows:
                 first, line = line + 1, skipped + rows.line_num
@@ -109,11 +128,11 @@ def _find_header(url: str, lines: list[str]) -> tuple[int, str]:
     raise InputError(f"{url}: no header with a 'path' column in the first {_HEADER_WITHIN} lines")
 
 
-def _parquet_rows(url: str, wanted: list[str]) -> _Rows:
+def _parquet_rows(url: str, wanted: list[str], required: Sequence[str]) -> _Rows:
     with files.open_file(url) as file:
         table = pq.ParquetFile(file)
         schema = table.schema_arrow
-        columns = {name: schema.field(at) for name, at in find_columns(url, schema.names, wanted).items()}
+        columns = {name: schema.field(at) for name, at in find_columns(url, schema.names, wanted, required).items()}
         number = 0
         for batch in table.iter_batches(4096, columns=[field.name for field in columns.values()]):
             texts = [as_text(url, name, batch[field.name]) for name, field in columns.items()]

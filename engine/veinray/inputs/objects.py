@@ -54,14 +54,9 @@ def _content(image: Any) -> Any:
 
 def read_frame(frame: Any, labels: Sequence[str]) -> Iterator[Capture]:
     """A pandas, Polars or Arrow table with a manifest's columns. Paths are relative to the working folder."""
-    names = list(frame.column_names if hasattr(frame, "column_names") else frame.columns)
-    found = find_columns(_FRAME, [str(name) for name in names], ["path", *labels])
-    columns = {name: _cells(frame[names[at]]) for name, at in found.items()}
+    columns = _columns(frame, ["path", *labels])
     images = columns.pop("path")
-    try:
-        texts = {name: as_text(_FRAME, name, pa.array(cells, from_pandas=True)) for name, cells in columns.items()}
-    except (pa.ArrowException, OverflowError) as error:
-        raise InputError(f"{_FRAME}: store its labels as text ({error})") from error
+    texts = _texts(columns)
     for number, image in enumerate(images):
         row: dict[str, Any] = {name: cells[number] for name, cells in texts.items()}
         if _is_empty(image):
@@ -70,6 +65,24 @@ def read_frame(frame: Any, labels: Sequence[str]) -> Iterator[Capture]:
             )
         else:
             yield Capture(image, name="" if isinstance(image, str | os.PathLike) else f"row {number + 1}", **row)
+
+
+def frame_columns(frame: Any, names: list[str]) -> pa.Table:
+    """These columns, all of which it must have, as text."""
+    return pa.table(_texts(_columns(frame, names, names)), pa.schema([(name, pa.string()) for name in names]))
+
+
+def _columns(frame: Any, wanted: list[str], required: Sequence[str] = ()) -> dict[str, list[Any]]:
+    names = list(frame.column_names if hasattr(frame, "column_names") else frame.columns)
+    found = find_columns(_FRAME, [str(name) for name in names], wanted, required)
+    return {name: _cells(frame[names[at]]) for name, at in found.items()}
+
+
+def _texts(columns: dict[str, list[Any]]) -> dict[str, list[str | None]]:
+    try:
+        return {name: as_text(_FRAME, name, pa.array(cells, from_pandas=True)) for name, cells in columns.items()}
+    except (pa.ArrowException, OverflowError) as error:
+        raise InputError(f"{_FRAME}: store its labels as text ({error})") from error
 
 
 def _cells(column: Any) -> list[Any]:

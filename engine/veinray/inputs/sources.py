@@ -6,11 +6,13 @@ from dataclasses import replace
 from typing import Any, Protocol
 
 import numpy as np
+import pyarrow as pa
 
 from veinray.errors import InputError, UsageError
+from veinray.inputs.attributes import SourceAttributes, Wanted, columns_and_values, gathered
 from veinray.inputs.capture import Capture, Image, plain_spaces
 from veinray.inputs.folders import read_folder
-from veinray.inputs.manifest import SUFFIXES, read_manifest
+from veinray.inputs.manifest import SUFFIXES, read_columns, read_manifest
 from veinray.io import files
 from veinray.limits import MAX_IMAGES_AT_ONCE
 
@@ -29,7 +31,7 @@ class Captures:
     """Reads its sources once to check and count them, and again for each pass, so that no file's rows are held.
 
     `given` holds labels for every capture, in place of the source's own. `spell` gives the spelling under which a
-    subject's ID is stored.
+    subject's ID is stored. `attributes` says which to read for the subjects.
     """
 
     def __init__(
@@ -39,11 +41,14 @@ class Captures:
         pattern: str | None = None,
         given: Mapping[str, Any] | None = None,
         spell: Callable[[str], str] = plain_spaces,
+        attributes: Wanted = (),
     ) -> None:
         self._labelled, self._pattern, self._given, self._spell = labelled, pattern, given or {}, spell
         labels = ("subject", "instance", "session") if labelled else ("search",)
         self._labels = [label for label in labels if label not in self._given]
-        self._parts = list(self._paths_and_captures(source))
+        columns, values = columns_and_values(attributes)
+        sources = list(_each(source)) if columns else _each(source)
+        self._parts = list(self._paths_and_captures(sources))
         if pattern and not all(isinstance(part, str) for part in self._parts):
             raise UsageError("a pattern applies to a folder, and cannot label images that are given one by one")
         self.count = 0
@@ -53,16 +58,26 @@ class Captures:
             self.grouped |= capture.search is not None
         if not self.count:
             raise InputError(f"no images in {', '.join(map(str, self._parts)) or 'an empty list'}")
+        self.attributes = self._read_attributes(sources, columns, values) if columns else SourceAttributes(values)
 
     def __iter__(self) -> Iterator[Capture]:
         captures = (replace(capture, **self._given) for capture in self._read()) if self._given else self._read()
-        return (capture.labelled(self._spell) for capture in captures) if self._labelled else captures
+        captures = (capture.labelled(self._spell) for capture in captures) if self._labelled else captures
+        if faults := self.attributes.faults:
+            return (
+                replace(c, problem=faults[c.subject]) if not c.problem and c.subject in faults else c for c in captures
+            )
+        return captures
 
-    def _paths_and_captures(self, source: Any) -> Iterator[str | Capture]:
+    def _read_attributes(self, sources: Iterable[Any], columns: list[str], values: dict[str, str]) -> SourceAttributes:
+        subject = self._given.get("subject")
+        cells = pa.concat_tables(_columns(part, columns if subject else ["subject", *columns]) for part in sources)
+        cells = cells.add_column(0, "subject", pa.repeat(subject, len(cells))) if subject else cells
+        return gathered(cells, values, self._spell)
+
+    def _paths_and_captures(self, sources: Iterable[Any]) -> Iterator[str | Capture]:
         """Open files and the like are read here, once."""
-        single = isinstance(source, str | bytes | bytearray | memoryview | np.ndarray) or hasattr(source, "read")
-        parts = [source] if single or _is_frame(source) or not isinstance(source, Iterable) else source
-        for number, part in enumerate(parts):
+        for number, part in enumerate(sources):
             if isinstance(part, str | os.PathLike):
                 yield os.fspath(part)
             elif _is_frame(part):
@@ -108,6 +123,21 @@ def as_one_search(captures: list[Capture], search: str) -> list[Capture]:
 def joined_names(captures: Iterable[Capture]) -> str:
     """What results call a search with these images."""
     return ", ".join(capture.name for capture in captures)
+
+
+def _each(source: Any) -> Iterable[Any]:
+    single = isinstance(source, str | bytes | bytearray | memoryview | np.ndarray) or hasattr(source, "read")
+    return [source] if single or _is_frame(source) or not isinstance(source, Iterable) else source
+
+
+def _columns(source: Any, names: list[str]) -> pa.Table:
+    if _is_frame(source):
+        from veinray.inputs.objects import frame_columns
+
+        return frame_columns(source, names)
+    if isinstance(source, str | os.PathLike) and (url := files.absolute(source)).lower().endswith(SUFFIXES):
+        return read_columns(url, names)
+    raise UsageError(f"only a manifest or a data frame has columns; for other images, give '{names[-1]}=VALUE'")
 
 
 def _is_frame(source: object) -> bool:

@@ -97,6 +97,14 @@ def mapped_copy(data: bytes | pa.Buffer) -> pa.Buffer:
         return pa.py_buffer(data)
 
 
+def mapped_table(table: pa.Table) -> pa.Table:
+    """Likewise for a table."""
+    sink = pa.BufferOutputStream()
+    with pa.ipc.new_stream(sink, table.schema) as stream:
+        stream.write_table(table)
+    return pa.ipc.open_stream(mapped_copy(sink.getvalue())).read_all()
+
+
 def open_file(url: str) -> pa.NativeFile:
     system, path = resolve(url)
     return system.open_input_file(path)

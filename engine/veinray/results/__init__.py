@@ -3,8 +3,11 @@
 from veinray.results.evaluations import Estimate, Evaluation, Score
 from veinray.results.galleries import CheckReport, Enrolment, Info, Operation, Planned, Receipt, Rejection, Sample
 from veinray.results.searches import Candidate, Decision, Duplicate, Identification, Parts, Stray, Verification
+from veinray.results.sites import Action, AuditRecord, KeptAttribute, Key, Merge, Role, Subject, SubjectPage
 
 __all__ = [
+    "Action",
+    "AuditRecord",
     "Candidate",
     "CheckReport",
     "Decision",
@@ -14,13 +17,19 @@ __all__ = [
     "Evaluation",
     "Identification",
     "Info",
+    "KeptAttribute",
+    "Key",
+    "Merge",
     "Operation",
     "Parts",
     "Planned",
     "Receipt",
     "Rejection",
+    "Role",
     "Sample",
     "Score",
     "Stray",
+    "Subject",
+    "SubjectPage",
     "Verification",
 ]

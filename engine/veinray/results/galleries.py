@@ -13,6 +13,7 @@ class Rejection:
     session: str | None
     cause: str
     code: Code
+    existing_subject: str | None = None  # the other subject that has this image, or that it matches
 
 
 @dataclass(frozen=True)

@@ -1,10 +1,24 @@
-"""Remembering erased images by keyed hashes, so that an old manifest does not bring them back."""
+"""Remembering erased images by keyed hashes, so that an old manifest or another gallery does not bring them back."""
 
 import hmac
-from collections.abc import Iterable
+import time
+from collections.abc import Iterable, Mapping
+from dataclasses import replace
+from typing import NamedTuple
+
+import numpy as np
 
 from veinray.store.folder import ERASED, Folder
 from veinray.store.snapshot import State
+
+_EVENT = np.dtype([("hash", "V16"), ("time", "<i8"), ("erased", "?")])
+
+
+class Event(NamedTuple):
+    """The last erasure or restoration of an image. Of two events, the greater counts."""
+
+    time: int  # microseconds since 1970
+    erased: bool
 
 
 def erased_hash(key: str, sample: bytes) -> bytes:
@@ -12,14 +26,40 @@ def erased_hash(key: str, sample: bytes) -> bytes:
 
 
 def read_erased(folder: Folder, state: State) -> bytes:
-    """The hashes, 16 bytes each."""
+    """The hashes of all images that were ever erased, 16 bytes each."""
     return folder.read_checked(state.erased) if state.erased else b""
 
 
-def add_erased(folder: Folder, state: State, samples: Iterable[bytes]) -> str:
-    """Write the list with these added, and return its file's name. Sorting hides which hashes belong together."""
-    old = read_erased(folder, state)
-    hashes = {old[at : at + 16] for at in range(0, len(old), 16)} | {
-        erased_hash(state.key, sample) for sample in samples
-    }
-    return folder.add(ERASED, ".bin", b"".join(sorted(hashes)))
+def erased_set(folder: Folder, state: State) -> set[bytes]:
+    return set(np.frombuffer(read_erased(folder, state), "V16").tolist())
+
+
+def read_events(folder: Folder, state: State) -> dict[bytes, Event]:
+    """By hash. Format 1 recorded none."""
+    stored = np.frombuffer(folder.read_checked(state.erasure_times) if state.erasure_times else b"", _EVENT)
+    return {hashed: Event(when, erased) for hashed, when, erased in stored.tolist()}
+
+
+def with_events(folder: Folder, state: State, events: Mapping[bytes, Event]) -> State:
+    """`state` with those of the events that are later than its own. It is the same one if none is."""
+    own = read_events(folder, state)
+    if not (later := {hashed: event for hashed, event in events.items() if hashed not in own or own[hashed] < event}):
+        return state
+    times = np.array([(hashed, *event) for hashed, event in sorted((own | later).items())], _EVENT)
+    hashes = b"".join(sorted(erased_set(folder, state) | set(later)))
+    return replace(
+        state, erased=folder.add(ERASED, ".bin", hashes), erasure_times=folder.add(ERASED, ".times", times.tobytes())
+    )
+
+
+def with_erased(folder: Folder, state: State, samples: Iterable[bytes]) -> State:
+    now = Event(time.time_ns() // 1000, True)
+    return with_events(folder, state, {erased_hash(state.key, sample): now for sample in samples})
+
+
+def with_restored(folder: Folder, state: State, samples: Iterable[bytes]) -> State:
+    """For samples that are being enrolled. Those that were never erased leave no record."""
+    if not (erased := erased_set(folder, state)):
+        return state
+    now, hashes = Event(time.time_ns() // 1000, False), (erased_hash(k, s) for s in samples for k in state.keys)
+    return with_events(folder, state, dict.fromkeys(erased.intersection(hashes), now))

@@ -15,7 +15,8 @@ from veinray.errors import DamageError, GalleryError, ReadOnlyError, UsageError
 from veinray.io import files, s3
 
 LOG, SEGMENTS, MODELS, CACHE, ERASED, LEASES = "_delta_log", "segments", "models", "cache", "erased", "leases"
-_SUBFOLDERS = (LOG, SEGMENTS, MODELS, CACHE, ERASED, LEASES)
+ATTRIBUTES, KEYS, AUDIT = "attributes", "keys", "audit"
+_SUBFOLDERS = (LOG, SEGMENTS, MODELS, CACHE, ERASED, LEASES, ATTRIBUTES, KEYS, AUDIT)
 _DENIED = (errno.EROFS, errno.EACCES, errno.EPERM)
 _NO_LINKS = (errno.EPERM, errno.ENOTSUP, errno.EOPNOTSUPP, errno.ENOSYS)
 

@@ -43,20 +43,17 @@ class Labels:
         """Their hashes, 16 bytes each."""
         return fixed_width(self._mapped(segments)["sample"], "V16").tobytes()
 
+    def subjects(self, segments: Sequence[Segment]) -> pa.ChunkedArray:
+        """Each row's."""
+        return self._mapped(segments)["subject"]
+
     def count_subjects(self, segments: Sequence[Segment]) -> int:
-        return pc.count_distinct(self._mapped(segments)["subject"]).as_py()
+        return pc.count_distinct(self.subjects(segments)).as_py()
 
     def _mapped(self, segments: Sequence[Segment]) -> pa.Table:
         """Copies of any other segments are dropped, so erased labels go at the next lookup."""
         known = self._copies
         new = [segment for segment in segments if segment not in known]
-        known = known | dict(zip(new, map(_mapped_copy, self.each(new)), strict=True))
+        known = known | dict(zip(new, map(files.mapped_table, self.each(new)), strict=True))
         self._copies = {segment: known[segment] for segment in segments}
         return pa.concat_tables([LABELS.empty_table(), *(known[segment] for segment in segments)])
-
-
-def _mapped_copy(labels: pa.Table) -> pa.Table:
-    sink = pa.BufferOutputStream()
-    with pa.ipc.new_stream(sink, labels.schema) as stream:
-        stream.write_table(labels)
-    return pa.ipc.open_stream(files.mapped_copy(sink.getvalue())).read_all()

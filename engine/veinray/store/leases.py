@@ -5,6 +5,8 @@ To take one, write it and then look for rivals: of two processes that do so at o
 - `write` is shared. It is held by anyone who has files in the gallery that no commit names yet.
 - `commit` is held by one writer at a time, while it makes the next version.
 - `exclusive` waits for every `write` to end and keeps new ones out.
+- `record` is shared, and waits for nothing. It is held while a file is added to the audit trail.
+- `tidy` is held by one process at a time, while it rewrites the audit trail; `keys` likewise, while it adds a key.
 """
 
 import hashlib
@@ -27,14 +29,27 @@ from veinray.io import files
 from veinray.io.waiting import Wait
 from veinray.store.folder import LEASES, Folder
 
-Kind = Literal["write", "commit", "exclusive"]
+Kind = Literal["write", "commit", "exclusive", "record", "tidy", "keys"]
 
-_RIVAL: dict[Kind, Kind] = {"write": "exclusive", "commit": "commit", "exclusive": "exclusive"}
+_RIVAL: dict[Kind, Kind] = {
+    "write": "exclusive",
+    "commit": "commit",
+    "exclusive": "exclusive",
+    "tidy": "tidy",
+    "keys": "keys",
+}
 _HEARTBEAT = 10  # seconds
 _EXPIRY = 90  # for a holder on another machine; one on this machine is gone as soon as its process is
 _PATIENCE = 300  # for a rival's lease: about as long as it takes to index a million templates on two cores
 WRITER_PATIENCE = 60  # how long an exclusive lease waits for writers, while it keeps all others out
-_ACTIVITY: dict[Kind, str] = {"write": "writing to", "commit": "committing to", "exclusive": "erasing or re-extracting"}
+_ACTIVITY: dict[Kind, str] = {
+    "write": "writing to",
+    "commit": "committing to",
+    "exclusive": "erasing or re-extracting",
+    "record": "writing the audit trail of",
+    "tidy": "rewriting the audit trail of",
+    "keys": "adding a key to",
+}
 
 
 class Leases:
@@ -53,8 +68,7 @@ class Leases:
         if name := self.held.get(kind) or self.held.get("exclusive"):
             yield name
             return
-        name = f"{LEASES}/{kind}.{_machine()}.{_process(os.getpid())}.{secrets.token_hex(4)}"
-        stop = threading.Event()
+        name, stop = _new_name(kind), threading.Event()
         heartbeat = threading.Thread(target=self._renew, args=(name, stop), daemon=True)
         try:
             self._take(name, _RIVAL[kind], Wait(_PATIENCE if patience is None else patience))
@@ -72,6 +86,22 @@ class Leases:
             self.held.pop(kind, None)
             with suppress(OSError):  # a read-only gallery never had the file, and one that is left expires
                 self._folder.delete(name)
+
+    @contextmanager
+    def announce(self, kind: Kind) -> Iterator[None]:
+        """Hold a lease that has no rival, for a moment."""
+        self._folder.write(name := _new_name(kind), b"", durable=False)
+        try:
+            yield
+        finally:
+            self._folder.delete(name)
+
+    def outlast(self, kind: Kind, own: str) -> None:
+        """Wait until the leases of a kind that are held now have ended. New ones may be taken meanwhile."""
+        held, wait = set(self._others(kind, own)), Wait(_PATIENCE)
+        while held:
+            self._pause(wait, kind, min(held))
+            held &= set(self._others(kind, own))
 
     def confirm(self) -> None:
         """A process that was stopped for long may have been taken for dead, and its files deleted."""
@@ -126,6 +156,10 @@ class Leases:
             elif fields[0] == kind and name != own:
                 live.append(name)
         return live
+
+
+def _new_name(kind: Kind) -> str:
+    return f"{LEASES}/{kind}.{_machine()}.{_process(os.getpid())}.{secrets.token_hex(4)}"
 
 
 @cache

@@ -15,21 +15,23 @@ from veinray.store.folder import SEGMENTS, Folder
 MAX_ROWS = 4096  # about 60 MB, which bounds what one erasure rewrites
 
 
-def _column(name: str, kind: pa.DataType, meaning: str, nullable: bool = False) -> pa.Field:
+def described(name: str, kind: pa.DataType, meaning: str, nullable: bool = False) -> pa.Field:
     return pa.field(name, kind, nullable, {"comment": meaning})
 
 
 LABELS = pa.schema(
     [
-        _column(
+        described(
             "sample", pa.binary(), "16 bytes of SHA-256 over the height, the width (uint32) and the 8-bit grey pixels."
         ),
-        _column("subject", pa.string(), "The subject's ID."),
-        _column("instance", pa.string(), "Which finger or hand.", nullable=True),
-        _column("session", pa.string(), "The capture session.", nullable=True),
-        _column("path", pa.string(), "Where the image was read; null if it came as bytes or an array.", nullable=True),
-        _column("quality", pa.float32(), "From 0 to 1."),
-        _column("extracted_at", pa.timestamp("us", "UTC"), "When the template was made."),
+        described("subject", pa.string(), "The subject's ID."),
+        described("instance", pa.string(), "Which finger or hand.", nullable=True),
+        described("session", pa.string(), "The capture session.", nullable=True),
+        described(
+            "path", pa.string(), "Where the image was read; null if it came as bytes or an array.", nullable=True
+        ),
+        described("quality", pa.float32(), "From 0 to 1."),
+        described("extracted_at", pa.timestamp("us", "UTC"), "When the template was made."),
     ]
 )
 

@@ -27,7 +27,7 @@ class Model:
 
 @dataclass(frozen=True)
 class State:
-    """It holds no subject's ID, since old commits are kept for good."""
+    """It holds no subject's ID and no attribute's value, since old commits are kept for good."""
 
     settings: Settings
     weights: str
@@ -39,6 +39,20 @@ class State:
     model: Model | None = None  # None while the gallery is empty
     erased: str | None = None  # the file of those hashes
     purging: bool = False  # an erasure is committed, and its files may not all be deleted
+    erasure_times: str | None = None  # the file of when each of those images was last erased or restored
+    merged_keys: tuple[str, ...] = ()  # of other galleries, whose hashes a merge added
+    last_erasure: int = -1  # the version that it made
+    attributes: tuple[str, ...] = ()  # their files, oldest first
+    attribute_names: tuple[str, ...] = ()  # all that were ever set
+
+    @property
+    def keys(self) -> tuple[str, ...]:
+        """An erased image's hash may be under any of these."""
+        return self.key, *self.merged_keys
+
+    def records(self) -> list[str]:
+        """The files besides the segments that cannot be built again."""
+        return [name for name in (self.erased, self.erasure_times, *self.attributes) if name]
 
     @property
     def extractor(self) -> int:
@@ -55,10 +69,10 @@ class State:
         model = stored["model"] and Model(
             **stored["model"] | {"calibration": Calibration(**stored["model"]["calibration"])}
         )
-        state = State(**{name: value for name, value in stored.items() if name != "extractor"})
-        return replace(
-            state, settings=Settings.from_dict(stored["settings"]), columns=tuple(state.columns), model=model
-        )
+        fields: dict[str, Any] = {name: tuple(v) if isinstance(v, list) else v for name, v in stored.items()}
+        del fields["extractor"]
+        fields.update(settings=Settings.from_dict(stored["settings"]), model=model)
+        return State(**fields)
 
 
 @dataclass(frozen=True)
@@ -92,7 +106,7 @@ class Snapshot:
         names = {segment.name for segment in self.segments}
         if self.state.model:
             names |= {self.model.encoder, *map(self.cache_of, self.segments)}
-        return names | {self.state.erased} if self.state.erased else names
+        return names.union(self.state.records())
 
 
 def _tag(name: str) -> str:

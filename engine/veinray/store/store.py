@@ -6,14 +6,16 @@ from typing import TypeVar
 
 from veinray.errors import DamageError, GalleryError, SupersededError
 from veinray.io import files
-from veinray.store.folder import CACHE, ERASED, MODELS, SEGMENTS, Folder
+from veinray.store.attributes import Attributes
+from veinray.store.folder import ATTRIBUTES, CACHE, ERASED, MODELS, SEGMENTS, Folder
 from veinray.store.labels import Labels
 from veinray.store.leases import Kind, Leases
 from veinray.store.log import Log
+from veinray.store.recorder import Recorder
 from veinray.store.snapshot import Snapshot
 
 _T = TypeVar("_T")
-_DATA = (SEGMENTS, MODELS, CACHE, ERASED)
+_DATA = (SEGMENTS, MODELS, CACHE, ERASED, ATTRIBUTES)
 
 
 class Store:
@@ -22,6 +24,8 @@ class Store:
         self.log = Log(self.folder)
         self.leases = Leases(self.folder)
         self.labels = Labels(self.folder)
+        self.attributes = Attributes(self.folder)
+        self.recorder = Recorder(self.folder, self.log, self.labels)
 
     def snapshot(self) -> Snapshot:
         if snapshot := self.log.latest():

@@ -42,7 +42,7 @@ class EnrolOrder:
     url: str | None  # of the gallery; None in a dry run, which stops before extracting
     known: HashSet
     erased: HashSet
-    key: str
+    keys: tuple[str, ...]  # of the hashes in `erased`
 
 
 @dataclass(frozen=True)
@@ -71,7 +71,7 @@ def enrol_batch(worker: Worker, captures: list[Capture], order: EnrolOrder) -> E
             pixels = read_capture(capture)
             sample = content_hash(pixels)
             if new := sample not in order.known:
-                if erased_hash(order.key, sample) in order.erased:
+                if any(erased_hash(key, sample) in order.erased for key in order.keys):
                     raise ImageError(ERASED_EARLIER, "erased")
                 region, quality = _acquire(pixels, worker.settings)
                 regions.append(region)
