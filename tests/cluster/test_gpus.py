@@ -16,6 +16,7 @@ from veinray.cluster.compute import Compute
 from veinray.cluster.connection import connect
 from veinray.errors import ClusterError, UsageError
 from veinray.io import waiting
+from veinray.settings import Settings
 
 
 def joined():
@@ -78,7 +79,7 @@ def sharing(path):
 
     Gallery(path).enroll(hands([20]))
     store = Gallery(path)._store
-    first, second = (shards.ShardActors(Compute(shards=2)) for _ in range(2))
+    first, second = (shards.ShardActors(Compute(shards=2, device="cuda")) for _ in range(2))
     with ExitStack() as stack:
         for actors, expected in ((first, [1, 1]), (second, [0, 0])):
             stack.callback(actors.close)
@@ -122,8 +123,9 @@ def test_an_unusable_gpu_is_an_error_and_not_a_fall_to_the_cpu(gpu_cluster, data
 
 
 def test_a_numbered_gpu_keeps_the_work_in_this_process_and_is_refused_on_ray():
-    assert Compute(device="cuda").uses_ray(10**6)
-    assert not Compute(device="cuda:1").uses_ray(10**6) and Compute(device="cuda:1").local_device == "cuda:1"
+    job = Settings.of("palm"), 10**6, 8
+    assert Compute(device="cuda").uses_ray(*job)
+    assert not Compute(device="cuda:1").uses_ray(*job) and Compute(device="cuda:1").local_device == "cuda:1"
     for options in ({"address": "auto"}, {"address": "local"}, {"shards": 2}):
         with pytest.raises(UsageError, match="CUDA_VISIBLE_DEVICES"):
             Compute(device="cuda:1", **options)

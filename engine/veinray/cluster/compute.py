@@ -1,11 +1,21 @@
 """Where the work runs."""
 
+import math
 from dataclasses import dataclass
 
 from veinray.errors import UsageError
+from veinray.settings import Settings
 
-MIN_IMAGES_FOR_RAY = 1000  # Ray takes several seconds to start, and threads are as quick on a short job
 LOCAL = "local"
+
+_RAY_SECONDS = 10  # to start the embedded Ray and its workers, and to stop them
+_LOCKED_SHARE = 0.2  # of extraction, during which a thread holds Python's lock
+_MIN_VGG_IMAGES_FOR_RAY = 1000  # VGG-16 is most of the work where it is used, so Ray is worth it for its GPUs
+
+
+def image_seconds(settings: Settings) -> float:
+    """About how long a core takes to extract one image."""
+    return 0.012 if settings.descriptor.small else 0.04 * (settings.descriptor.side / 112) ** 2
 
 
 @dataclass(frozen=True)
@@ -41,5 +51,14 @@ class Compute:
     def sharded(self) -> bool:
         return self.shards is not None or self.address not in (None, LOCAL)
 
-    def uses_ray(self, images: int) -> bool:
-        return self.workers != 0 and not self._one_device and (self.address is not None or images >= MIN_IMAGES_FOR_RAY)
+    def uses_ray(self, settings: Settings, images: int, workers: int) -> bool:
+        """Whether so many `workers` should be Ray's processes, and not threads in this one."""
+        if self.workers == 0 or self._one_device:
+            return False
+        if self.address is not None:
+            return True
+        if not settings.descriptor.small:
+            return images >= _MIN_VGG_IMAGES_FOR_RAY
+        # Processes divide the time by their number. Threads come near that until they queue for the lock.
+        saved = math.hypot(1 / workers, _LOCKED_SHARE) - 1 / workers
+        return images * image_seconds(settings) * saved >= _RAY_SECONDS

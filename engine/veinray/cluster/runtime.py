@@ -46,8 +46,9 @@ class Runtime:
         self, settings: Settings, images: int, needed: Sequence[str] = (), network: bool = True
     ) -> AbstractContextManager[Pool]:
         """Workers for about as much work as extracting so many images. Cluster nodes must see the `needed` paths."""
-        if not self.compute.uses_ray(images):
-            return nullcontext(ThreadPool(self.worker(settings), self.compute.workers or cores()))
+        workers = self.compute.workers or cores()
+        if not self.compute.uses_ray(settings, images, min(workers, cores())):
+            return nullcontext(ThreadPool(self.worker(settings), workers))
         connect(self.compute.address)
         from veinray.cluster.actors import actor_pool
 
