@@ -18,7 +18,7 @@ from veinray.drafts import context, fitting, preparation
 from veinray.errors import GalleryError, UsageError, WeightsError
 from veinray.gallery import enrolment
 from veinray.templates.weights import export_weights, load_small_weights
-from veinray.workers import tasks
+from veinray.workers import enrolling
 
 
 @pytest.mark.parametrize("modality", ["finger", "dorsal", "palm"])
@@ -71,7 +71,7 @@ def test_a_subject_keeps_the_instance_and_session_of_a_pattern_or_takes_those_gi
 
 def test_repeating_extracts_nothing_and_changes_nothing(gallery, path, dataset, monkeypatch):
     before = outside_audit(path)
-    monkeypatch.setattr(tasks, "extract", lambda *_: pytest.fail("extracted again"))
+    monkeypatch.setattr(enrolling, "extract", lambda *_: pytest.fail("extracted again"))
     assert gallery.enroll(dataset / "enroll.csv").already_there == 24
     assert outside_audit(path) == before
 

@@ -1,5 +1,6 @@
 """Workers as Ray actors: one to each core, feeding one network actor on each GPU if there are any."""
 
+import threading
 import time
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager, suppress
@@ -64,6 +65,8 @@ _WORKER = ray.remote(num_cpus=1)(WorkerActor)
 
 
 class ActorPool:
+    longest_task = 60.0  # which is what the death of a worker, or of the driver, may cost each worker
+
     def __init__(self, compute: Compute, settings: Settings, weights: Weights | None) -> None:
         stored = ray.put(weights)  # each node fetches them once, from here and not from the internet
         self._compute, self._extracts = compute, bool(weights)
@@ -74,6 +77,8 @@ class ActorPool:
         )
         self.size = self._network_count = 0
         self._lost = count(1)
+        self._maps: list[Any] = []  # those under way, of which only the newest may start a batch
+        self._turn = threading.Condition()
         self._grow()
 
     def map(
@@ -85,28 +90,35 @@ class ActorPool:
     ) -> Iterator[Result]:
         stored, rest = ray.put(shared), iter(batches)
 
-        def run(batch: list[Item]) -> list[Result]:
+        def run(batch: list[Item], tries: int = _BATCH_TRIES) -> list[Result]:
+            with self._turn:
+                self._turn.wait_for(lambda: self._maps[-1] is stored)
             with suppress(ActorLostError):
-                result = self._run(task, batch, stored)
+                result = self._run(task, batch, stored, tries if len(batch) > 1 else _ITEM_TRIES)
                 self._lost = count(1)
                 return [result]
             if len(batch) > 1:
-                return run(batch[: len(batch) // 2]) + run(batch[len(batch) // 2 :])
+                return run(batch[: len(batch) // 2], 1) + run(batch[len(batch) // 2 :], 1)
             if next(self._lost) > _MAX_LOST_IN_A_ROW:
                 raise ClusterError("workers die whatever they are given; see the Ray logs on the nodes")
             return [lost(batch[0], "it killed the worker that read it, each time")]
 
-        for first in rest:  # one turn for each size that the pool has
-            for results in ordered_map(run, chain([first], self._until_grown(rest)), self.size, self.close):
-                yield from results
+        self._maps.append(stored)
+        try:
+            for first in rest:  # one turn for each size that the pool has
+                for results in ordered_map(run, chain([first], self._until_grown(rest)), self.size, self.close):
+                    yield from results
+        finally:
+            with self._turn:
+                self._maps.remove(stored)
+                self._turn.notify_all()
 
     def close(self) -> None:
         self._workers.close()
         self._networks.close()
 
-    def _run(self, task: Callable[..., Any], batch: list[Any], shared: Any) -> Any:
+    def _run(self, task: Callable[..., Any], batch: list[Any], shared: Any, tries: int) -> Any:
         """A worker passes on the death of the network actor that it called, which that actor's group then sees."""
-        tries = _BATCH_TRIES if len(batch) > 1 else _ITEM_TRIES
 
         def on_worker(network: Any) -> Any:
             return self._workers.call(lambda worker: ray.get(worker.run.remote(task, batch, shared, network)), tries)

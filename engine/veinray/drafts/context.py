@@ -7,12 +7,14 @@ from veinray.errors import GalleryError, WeightsError
 from veinray.settings import EXTRACTOR_VERSION
 from veinray.store.snapshot import State
 from veinray.store.store import Store
+from veinray.workers.worker import Pool
 
 
 @dataclass(frozen=True)
 class Context:
     store: Store
     runtime: Runtime
+    pool: Pool | None = None  # workers that the operation has running
 
     def require_same_extractor(self, state: State) -> None:
         """Templates made in different ways cannot be compared."""

@@ -41,7 +41,7 @@ def refit(context: Context, draft: Snapshot, provisional: bool) -> Snapshot:
     sample = chosen.first(size)
     unseen = spread_over(chosen.subjects, chosen.subjects > sample.subjects[-1], searches)
     fitted_on = len(sample.subjects)
-    templates, probes = np.split(read_templates(folder, draft, np.r_[sample.rows, chosen.rows[unseen]]), [fitted_on])
+    templates, probes = np.split(read_templates(context, draft, np.r_[sample.rows, chosen.rows[unseen]]), [fitted_on])
     with repeatable_blas():
         # One hand under many IDs would be taken for what everybody has, and its mates for impostors.
         if (repeated := repeats(templates, sample.subjects, state.settings)).any():
@@ -66,7 +66,7 @@ def recalibrate(context: Context, draft: Snapshot) -> Snapshot:
     folder, state = context.store.folder, draft.state
     newest = SubjectRows.of(context.store, draft, SEARCHES, since=time_when(context.store, draft, 0.6))
     places = spread_over(newest.subjects, np.ones(len(newest.subjects), bool), SEARCHES)
-    probes = read_encoder(folder, draft).probes(read_templates(folder, draft, newest.rows[places])[:, None])
+    probes = read_encoder(folder, draft).probes(read_templates(context, draft, newest.rows[places])[:, None])
     calibration = _calibrate(context, draft, probes, newest.labels.take(places))
     return draft.with_model(
         replace(draft.model, calibration=calibration, subjects=state.subjects, templates=state.templates)

@@ -4,10 +4,11 @@ from dataclasses import replace
 from typing import Literal
 
 from veinray.drafts.caches import build_caches, missing_caches
-from veinray.drafts.compaction import compact
+from veinray.drafts.compaction import compact, is_small
 from veinray.drafts.context import Context
 from veinray.drafts.fitting import recalibrate, refit
 from veinray.drafts.sampling import FIT_CAP
+from veinray.drafts.spreading import OnWorkers
 from veinray.stages.catalogue import template_type
 from veinray.store.snapshot import Snapshot
 
@@ -15,8 +16,14 @@ from veinray.store.snapshot import Snapshot
 _REFIT_AT = 1.1
 _RECALIBRATE_AT = 2  # once the fit has reached its cap; growth by this much needs no new fit
 _MIDWAY_AT = 32  # in the middle of an enrolment, whose end will fit it anyway
+_SMALL_EACH = 32  # small segments for each worker that may wait, unmerged, for the end of an enrolment
 
 Occasion = Literal["midway", "end", "refit"]
+
+
+def fits_midway(base: Snapshot, added: int) -> bool:
+    """Whether a commit of so many more rows, in the middle of an enrolment, would have to make a model."""
+    return base.state.model is None or base.rows + added >= _MIDWAY_AT * base.model.templates
 
 
 def prepare(context: Context, draft: Snapshot, occasion: Occasion = "end", subjects: int | None = None) -> Snapshot:
@@ -25,7 +32,9 @@ def prepare(context: Context, draft: Snapshot, occasion: Occasion = "end", subje
     Its `subjects` are counted unless they are given.
     """
     store, midway = context.store, occasion == "midway"
-    draft = replace(draft, segments=compact(store.folder, draft.segments))
+    if not (midway and context.pool) or sum(map(is_small, draft.segments)) > _SMALL_EACH * context.pool.size:
+        merged = compact(store.folder, draft.segments, spread=OnWorkers(context, draft, "Merging segments"))
+        draft = replace(draft, segments=merged)
     if subjects is None:
         subjects = store.labels.count_subjects(draft.segments)
     draft, model = draft.with_state(subjects=subjects, templates=draft.rows), draft.state.model

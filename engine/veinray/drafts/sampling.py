@@ -1,15 +1,18 @@
 """Choosing the samples to fit on. The choice follows their content, so the order of commits changes nothing."""
 
 from dataclasses import dataclass
+from functools import partial
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from veinray.drafts.context import Context
+from veinray.drafts.spreading import OnWorkers
 from veinray.kernels.arrays import Array
 from veinray.stages.catalogue import template_type
 from veinray.store.folder import Folder
-from veinray.store.segments import LABELS, locate, read_segment, templates_of
+from veinray.store.segments import LABELS, Segment, locate, read_segment, templates_of
 from veinray.store.snapshot import Snapshot
 from veinray.store.store import Store
 
@@ -34,6 +37,8 @@ class SubjectRows:
         least = LABELS.empty_table().select(["sample", "subject"])
         for labels in store.labels.each(snapshot.segments):
             recent = labels.select(least.column_names).filter(_times(labels) >= since)
+            if len(least) == count:
+                recent = recent.filter(pc.less(recent["sample"], least["sample"][-1]))
             least = pa.concat_tables([least, recent]).sort_by("sample")
             least = least.take(pc.index_in(least["subject"].unique()[:count], least["subject"]))
         found = store.labels.find(snapshot.segments, subject=least["subject"].to_pylist())
@@ -70,11 +75,22 @@ def time_when(store: Store, snapshot: Snapshot, share: float) -> int:
     return int(np.quantile(np.concatenate(times), share, method="lower"))
 
 
-def read_templates(folder: Folder, snapshot: Snapshot, rows: Array) -> Array:
-    templates = np.empty(len(rows), template_type(snapshot.state.settings))
-    for segment, here, places in locate(snapshot.segments, rows):
-        templates[here] = templates_of(read_segment(folder, segment).take(places), templates.dtype)
+def read_templates(context: Context, snapshot: Snapshot, rows: Array) -> Array:
+    """A segment is checked and read whole, and the rows may be spread over all of them. So workers pick them out."""
+    templates, found = np.empty(len(rows), template_type(snapshot.state.settings)), [*locate(snapshot.segments, rows)]
+    picked = OnWorkers(context, snapshot, "Sampling segments")(
+        partial(_pick, context.store.folder, templates.dtype),
+        [(segment, places) for segment, _, places in found],
+        sum(segment.rows for segment, _, _ in found),
+    )
+    for (_, here, _), own in zip(found, picked, strict=True):
+        templates[here] = own
     return templates
+
+
+def _pick(folder: Folder, kind: np.dtype, rows: tuple[Segment, Array]) -> Array:
+    segment, places = rows
+    return templates_of(read_segment(folder, segment).take(places), kind)
 
 
 def _times(labels: pa.Table) -> Array:

@@ -3,15 +3,10 @@
 from collections import defaultdict, deque
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import suppress
-from itertools import chain, islice, repeat
+from itertools import chain, repeat
 
-import numpy as np
-
-from veinray.drafts.compaction import drop_rows
 from veinray.errors import ImageError, InputError
 from veinray.inputs.capture import Capture, plain_spaces, subject_id
-from veinray.store.folder import Folder
-from veinray.workers.tasks import Enrolled
 
 
 def withheld() -> ImageError:
@@ -56,22 +51,3 @@ def _subject(capture: Capture) -> str | None:
     with suppress(InputError):
         return plain_spaces(subject_id(capture.subject))
     return None
-
-
-def split(folder: Folder, results: list[Enrolled], count: int) -> tuple[list[Enrolled], list[Enrolled]]:
-    """The first `count` outcomes and the rest, each with the segments of their own rows."""
-    before: list[Enrolled] = []
-    after: list[Enrolled] = []
-    for result in results:
-        if count <= 0 or count >= len(result.outcomes):
-            (after if count <= 0 else before).append(result)
-        else:
-            segments = [result.segment] if result.segment else []
-            rows = np.arange(sum(segment.rows for segment in segments))
-            cut = sum(outcome.extracted for outcome in islice(result.outcomes, count))
-            before.append(Enrolled(result.outcomes[:count], *drop_rows(folder, segments, rows[cut:])))
-            after.append(Enrolled(result.outcomes[count:], *drop_rows(folder, segments, rows[:cut])))
-            for segment in set(segments) - {before[-1].segment, after[-1].segment}:
-                folder.delete(segment.name)
-        count -= len(result.outcomes)
-    return before, after

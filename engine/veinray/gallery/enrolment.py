@@ -1,38 +1,46 @@
-"""Enrolment: workers extract and write Parquet, and the driver commits it as it arrives."""
+"""Enrolment: workers extract, and write segments and their caches. The driver commits them as they arrive."""
 
 import time
-from collections import defaultdict
-from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass, replace
-from itertools import chain, islice, repeat
+from collections import deque
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass, field, replace
+from itertools import accumulate
 from typing import TypeVar
 
-import numpy as np
-import pyarrow as pa
+import pyarrow.compute as pc
 
-from veinray.cluster.bulk import enrol_all
+from veinray.cluster.bulk import enrolling
 from veinray.drafts.attributes import with_attributes
 from veinray.drafts.compaction import drop_rows
 from veinray.drafts.context import Context
-from veinray.drafts.preparation import Occasion, prepare
-from veinray.drafts.vetting import Findings, Newcomer, vet
-from veinray.errors import Code, ImageError, UsageError
-from veinray.gallery.desk import Groups, split, withheld
+from veinray.drafts.preparation import Occasion, fits_midway, prepare
+from veinray.drafts.spreading import OnWorkers
+from veinray.drafts.vetting import Findings, vet
+from veinray.errors import Code, UsageError
+from veinray.gallery.desk import Groups
 from veinray.gallery.recording import record_many
+from veinray.gallery.verdicts import Related, Verdicts
 from veinray.inputs.attributes import SourceAttributes
-from veinray.inputs.capture import Capture
+from veinray.inputs.capture import OTHER_SPACES, Capture, Listed
 from veinray.inputs.sources import Captures
-from veinray.results import Enrolment, Planned, Rejection
+from veinray.progress import silent
+from veinray.results import Enrolment, Rejection
 from veinray.settings import Settings
 from veinray.store.attributes import known_with
 from veinray.store.erased import read_erased, with_restored
 from veinray.store.snapshot import Snapshot, State
 from veinray.store.store import Store
-from veinray.workers.tasks import Enrolled, EnrolOrder, HashSet, Outcome
+from veinray.workers.enrolling import Enrolled, EnrolOrder, HashSet, LatestCaches, Outcomes
+from veinray.workers.worker import Pool
 
 _T = TypeVar("_T")
-_COMMIT_EVERY = 3.0  # seconds of work that a crash may cost
-_COMMIT_AT_LEAST_EVERY = 10.0  # commits get slower as a gallery grows, and are spaced out up to this
+_COMMIT_EVERY = 3.0  # seconds
+_COMMIT_AT_LEAST_EVERY = 10.0  # slow commits are spaced out, up to this
+# A commit that needs a provisional model is put off for so many turns, by when the run's speed is known. It is left to
+# the end if that is within so many turns of the last commit, since the end fits the model again.
+_TURNS_BEFORE_FIT, _TURNS_WORTH_A_FIT = 3, 25
+_FEW = 100  # captures
 
 
 @dataclass(frozen=True)
@@ -51,39 +59,75 @@ class Request:
 
 
 @dataclass(frozen=True)
-class _Verdict:
-    """What becomes of one capture: it has a `refusal`, or is `new`, or is already in the gallery."""
-
-    outcome: Outcome
-    refusal: ImageError | None
-    new: bool
-    changed: bool  # its path held another image before
-    unlike: bool  # it matches none of its subject's earlier samples
-    group: int | None = None  # of captures that are enrolled together or not at all
-
-    def count_in(self, report: Enrolment) -> None:
-        if self.refusal:
-            rejected = rejection(self.outcome.capture, str(self.refusal), self.refusal.code)
-            report.rejections.append(replace(rejected, existing_subject=self.refusal.existing_subject))
-        elif self.new:
-            report.enrolled += 1
-        else:
-            report.already_there += 1
-        if self.changed:
-            report.changed.append(self.outcome.capture.name)
-        if self.unlike:
-            report.unlike.append(self.outcome.capture.name)
-
-
-@dataclass(frozen=True)
 class _Run:
     """What all the commits of one enrolment share."""
 
     first: Snapshot
     request: Request
     attributes: SourceAttributes
-    reports: Iterator[tuple[Enrolment, str | None]]  # for each capture: where it is counted, and the key that sent it
+    uncounted: deque[tuple[Enrolment, str | None, int]]  # each report, the key that asked, and the captures to come
     groups: Groups | None  # with `all_or_none`
+
+    def spans(self, count: int) -> Iterator[tuple[Enrolment, str | None, range]]:
+        """The next `count` captures, by the report that they are counted in."""
+        start = 0
+        while start < count:
+            report, key, left = self.uncounted.popleft()
+            end = min(start + left, count)
+            if start + left > end:
+                self.uncounted.appendleft((report, key, start + left - end))
+            yield report, key, range(start, end)
+            start = end
+
+
+@dataclass
+class _Pending:
+    """The results that are not yet committed."""
+
+    groups: Groups | None
+    results: list[Enrolled] = field(default_factory=list)
+    sizes: list[int] = field(default_factory=list)  # of the whole groups in them
+
+    def __len__(self) -> int:
+        return sum(len(result.outcomes) for result in self.results)
+
+    def take(self) -> tuple[list[Enrolled], list[int] | None]:
+        """As many results as hold only whole groups, and the sizes of those groups."""
+        count, sizes = len(self.results), None
+        if self.groups:
+            self.sizes += self.groups.take(len(self) - sum(self.sizes))
+            whole = {end: number for number, end in enumerate(accumulate(self.sizes, initial=0))}
+            ends = accumulate((len(result.outcomes) for result in self.results), initial=0)
+            count, groups = max((number, whole[end]) for number, end in enumerate(ends) if end in whole)
+            sizes, self.sizes = self.sizes[:groups], self.sizes[groups:]
+        taken, self.results = self.results[:count], self.results[count:]
+        return taken, sizes
+
+
+class _Schedule:
+    """When to commit in the middle of a run."""
+
+    def __init__(self, count: int) -> None:
+        self._count, self._done = count, 0
+        self._first: tuple[float, int] | None = None  # when the first result came, and its size
+        self._last = time.monotonic()
+        self._due = self._last + _COMMIT_EVERY
+
+    def due(self, arrived: int, needs_fit: Callable[[], bool]) -> bool:
+        now, self._done = time.monotonic(), self._done + arrived
+        began, before = self._first = self._first or (now, arrived)
+        if now < self._due or self._done >= self._count:
+            return False
+        left = (now - began) * (self._count - self._done) / max(self._done - before, 1)
+        known = now - began >= _TURNS_BEFORE_FIT * _COMMIT_EVERY
+        return (known and now + left - self._last >= _TURNS_WORTH_A_FIT * _COMMIT_EVERY) or not needs_fit()
+
+    @contextmanager
+    def committing(self) -> Iterator[None]:
+        start = time.monotonic()
+        yield
+        self._last = time.monotonic()
+        self._due = self._last + min(_COMMIT_EVERY * (1 + self._last - start), _COMMIT_AT_LEAST_EVERY)
 
 
 def enroll(context: Context, captures: Captures, request: Request) -> Enrolment:
@@ -99,7 +143,7 @@ def enroll_each(
     """
     reports, first = [Enrolment() for _ in sizes], _starting_point(context, request)
     known_with(first.state, captures.attributes.names)
-    each = chain.from_iterable(map(repeat, zip(reports, keys or [None] * len(sizes), strict=True), sizes))
+    each = deque(zip(reports, keys or [None] * len(sizes), sizes, strict=True))
     run = _Run(first, request, captures.attributes, each, Groups(captures, sizes) if request.all_or_none else None)
     version = (_dry_run if request.dry_run else _run)(context, captures, run)
     context.store.recorder.flush()
@@ -113,28 +157,17 @@ def _run(context: Context, captures: Captures, run: _Run) -> int:
         store.folder.create(request.group)
     elif request.group and request.group != store.folder.group():
         raise UsageError("a group is set by the first enrolment; later, change it with chgrp and chmod")
-    with store.writing() as lease:
-        order = _order(context, first, request)
-        pending: list[Enrolled] = []
-
-        def commit(occasion: Occasion) -> int:
-            nonlocal pending
-            count = sum(len(result.outcomes) for result in pending)
-            sizes = run.groups.take(count) if run.groups else None
-            ready, pending = split(store.folder, pending, count if sizes is None else sum(sizes))
-            return _commit(context, run, ready, sizes, order.known, occasion)
-
-        due = time.monotonic() + _COMMIT_EVERY
-        done = 0
-        ordered = run.groups or captures
-        for result in enrol_all(context.runtime, first.state.settings, ordered, captures.count, order, lease):
-            pending.append(result)
-            done += len(result.outcomes)
-            if (now := time.monotonic()) >= due and done < captures.count:
-                commit("midway")
-                spent = time.monotonic() - now
-                due = time.monotonic() + min(_COMMIT_EVERY * (1 + spent), _COMMIT_AT_LEAST_EVERY)
-        return commit("end")
+    with store.writing() as lease, _extracting(context, captures, run, lease) as (order, pool, results):
+        pending, schedule = _Pending(run.groups), _Schedule(captures.count)
+        midway = Context(store, replace(context.runtime, progress=silent), pool)  # the enrolment's own is on show
+        for result in results:
+            pending.results.append(result)
+            if schedule.due(len(result.outcomes), lambda: fits_midway(store.log.latest() or first, len(pending))):
+                ready, sizes = pending.take()
+                if ready:
+                    with schedule.committing():
+                        _commit(midway, run, ready, sizes, order.known, "midway")
+        return _commit(replace(context, pool=pool), run, *pending.take(), order.known, "end")
 
 
 def rejection(capture: Capture, cause: str, code: Code) -> Rejection:
@@ -161,15 +194,33 @@ def _starting_point(context: Context, request: Request) -> Snapshot:
     return latest
 
 
-def _order(context: Context, first: Snapshot, request: Request) -> EnrolOrder:
-    store = context.store
+@contextmanager
+def _extracting(
+    context: Context, captures: Captures, run: _Run, lease: str | None
+) -> Iterator[tuple[EnrolOrder, Pool, Iterator[Enrolled]]]:
+    """A dry run has no `lease`."""
+    store, (listed, labelling) = context.store, captures.listed()
 
-    def read(snapshot: Snapshot) -> EnrolOrder:
-        known = HashSet(store.labels.samples(snapshot.segments))
-        erased = HashSet(b"" if request.restore_erased else read_erased(store.folder, snapshot.state))
-        return EnrolOrder(None if request.dry_run else store.folder.url, known, erased, snapshot.state.keys)
+    def read(snapshot: Snapshot) -> tuple[EnrolOrder, Iterable[Listed]]:
+        known = HashSet(store.labels.samples(snapshot.segments), captures.count <= _FEW)
+        erased = HashSet(b"" if run.request.restore_erased else read_erased(store.folder, snapshot.state))
+        url, keys = lease and store.folder.url, snapshot.state.keys
+        order = EnrolOrder(url, known, erased, keys, labelling, LatestCaches(snapshot.version))
+        # Only this process knows the stored spellings of IDs, so it labels the captures if any might differ.
+        here = captures.count <= _FEW or _has_other_spaces(store, snapshot)
+        return order, run.groups or (captures if here else listed)
 
-    return _read(store, first, read)
+    order, rows = _read(store, run.first, read)
+    settings = run.first.state.settings
+    with enrolling(
+        context.runtime, settings, rows, captures.count, order, lease, captures.in_memory, bool(run.groups)
+    ) as (pool, results):
+        yield order, pool, results
+
+
+def _has_other_spaces(store: Store, snapshot: Snapshot) -> bool:
+    subjects = store.labels.subjects(snapshot.segments)
+    return bool(pc.any(pc.match_substring_regex(subjects, f"[{OTHER_SPACES}]")).as_py())
 
 
 def _read(store: Store, first: Snapshot, reader: Callable[[Snapshot], _T]) -> _T:
@@ -178,17 +229,13 @@ def _read(store: Store, first: Snapshot, reader: Callable[[Snapshot], _T]) -> _T
 
 
 def _dry_run(context: Context, captures: Captures, run: _Run) -> int:
-    first = run.first
-    order = _order(context, first, run.request)
-    results = enrol_all(context.runtime, first.state.settings, run.groups or captures, captures.count, order, None)
-    outcomes = [outcome for result in results for outcome in result.outcomes]
-    labels = _read(context.store, first, lambda snapshot: _related(context.store, snapshot, outcomes))
-    for verdict in _judge(outcomes, labels, Findings(), run.groups.take(len(outcomes)) if run.groups else None):
-        verdict.count_in(report := next(run.reports)[0])
-        if verdict.new:
-            capture = verdict.outcome.capture
-            report.planned.append(Planned(capture.name, capture.subject or "", capture.instance, capture.session))
-    return first.version
+    with _extracting(context, captures, run, None) as (_, _, results):
+        outcomes = Outcomes.joined([result.outcomes for result in results])
+    related = _read(context.store, run.first, lambda snapshot: Related.to(outcomes, context.store, snapshot))
+    verdicts = Verdicts(outcomes, related, Findings(), run.groups.take(len(outcomes)) if run.groups else None)
+    for report, _, span in run.spans(len(outcomes)):
+        verdicts.count_in(report, span, planned=True)
+    return run.first.version
 
 
 def _commit(
@@ -199,122 +246,44 @@ def _commit(
     With `all_or_none`, the outcomes come in groups of these `sizes`.
     """
     store, first, request = context.store, run.first, run.request
-    outcomes = [outcome for result in results for outcome in result.outcomes]
-    parts = [result.segment for result in results if result.segment]
+    outcomes = Outcomes.joined([result.outcomes for result in results])
+    parts = tuple(result.segment for result in results if result.segment)
     with store.leases.hold("commit"):
         base = store.log.latest() or first
         if (base.state.settings, base.state.weights) != (first.state.settings, first.state.weights):
             raise UsageError(f"{store.folder.url} was made meanwhile by another enrolment, with other settings")
-        labels = _related(store, base, outcomes)
-        earlier = set(labels["subject"].to_pylist())
+        related = Related.to(outcomes, store, base)
+        records = {} if request.allow_unlike else related.records(known)
 
-        def drafted(verdicts: list[_Verdict]) -> Snapshot:
-            rows = [verdict for verdict in verdicts if verdict.outcome.extracted]  # one for each row of `parts`
-            kept = drop_rows(store.folder, parts, np.flatnonzero([not row.new for row in rows]))
-            subjects = {row.outcome.capture.subject for row in rows if row.new} - earlier
+        def drafted(verdicts: Verdicts) -> Snapshot:
+            spread = OnWorkers(context, replace(base, segments=parts), "Dropping refused rows")
+            kept = drop_rows(store.folder, parts, verdicts.unwanted_rows, spread)
             draft = replace(base, segments=(*base.segments, *kept))
-            return prepare(context, draft, occasion, base.state.subjects + len(subjects))
+            return prepare(context, draft, occasion, base.state.subjects + verdicts.new_subjects)
 
         findings = Findings()
-        verdicts = _judge(outcomes, labels, findings, sizes)
+        verdicts = Verdicts(outcomes, related, findings, sizes)
         draft = drafted(verdicts)
-        newcomers = _newcomers(verdicts, labels, known, request)
-        while any(newcomer.record or newcomer.whole_gallery for newcomer in newcomers):
+        newcomers = verdicts.newcomers(records, request.reject_duplicates)
+        while newcomers:
             found = vet(context, draft, newcomers)
             findings = Findings(findings.refused | found.refused, findings.unlike | found.unlike)
-            before, verdicts = verdicts, _judge(outcomes, labels, findings, sizes)
+            before, verdicts = verdicts, Verdicts(outcomes, related, findings, sizes)
             draft = drafted(verdicts) if found.refused else draft
             # A copy of an image becomes new when the first is withheld.
-            unvetted = [verdict for verdict, old in zip(verdicts, before, strict=True) if not old.new]
-            newcomers = _newcomers(unvetted, labels, known, request)
-        added = [verdict.outcome.sample for verdict in verdicts if verdict.new]
+            newcomers = verdicts.newcomers(records, request.reject_duplicates, before)
+        added = verdicts.added
         if request.restore_erased:
             draft = replace(draft, state=with_restored(store.folder, draft.state, added))
         if run.attributes.values or run.attributes.rows:
-            draft = with_attributes(store, draft, run.attributes.of(_accepted(verdicts)))
+            draft = with_attributes(store, draft, run.attributes.of(verdicts.accepted()))
         if added or draft.state != base.state:
             base = store.commit(base, draft, "enroll", added=len(added))
         entries: dict[tuple[str | None, str | None, str | None], None] = {}  # as a set that keeps its order
-        for verdict in verdicts:
-            report, key = next(run.reports)
-            verdict.count_in(report)
-            entries[key, *_audited(verdict, earlier)] = None
+        for report, key, span in run.spans(len(outcomes)):
+            verdicts.count_in(report, span, planned=False)
+            entries |= dict.fromkeys(verdicts.audited(span, key))
         record_many(store, "enroll", base.version, entries)
-        for name in {part.name for part in parts} - base.files():
-            store.folder.delete(name)
+        for part in set(parts).difference(base.segments):
+            store.folder.delete(part.name)
         return base.version
-
-
-def _accepted(verdicts: list[_Verdict]) -> pa.Array:
-    """The subjects that get the source's attributes: those with an image that is new or already there."""
-    failed = {verdict.group for verdict in verdicts if verdict.refusal} - {None}
-    subjects = {v.outcome.capture.subject for v in verdicts if not v.refusal and v.group not in failed}
-    return pa.array(subjects, pa.string())
-
-
-def _audited(verdict: _Verdict, earlier: set[str]) -> tuple[str | None, str]:
-    """The subject and the decision for the audit trail, which names only subjects that the gallery has."""
-    subject = verdict.outcome.capture.subject
-    if not verdict.refusal:
-        return subject, "enrolled" if verdict.new else "already_there"
-    if verdict.refusal.existing_subject:
-        return verdict.refusal.existing_subject, "duplicate"
-    return subject if isinstance(subject, str) and subject in earlier else None, "rejected"
-
-
-def _related(store: Store, snapshot: Snapshot, outcomes: list[Outcome]) -> pa.Table:
-    """The labels of the gallery's rows that share a sample, subject or path with these outcomes."""
-    extracted = [outcome.capture for outcome in outcomes if outcome.extracted]
-    return store.labels.find(
-        snapshot.segments,
-        sample={outcome.sample for outcome in outcomes},
-        subject={capture.subject for capture in extracted},
-        path={capture.path for capture in extracted} - {None},
-    )
-
-
-def _newcomers(verdicts: list[_Verdict], labels: pa.Table, known: HashSet, request: Request) -> list[Newcomer]:
-    """The new samples, each with the checks that it needs. `known` holds the samples from before this enrolment."""
-    records = defaultdict(list)
-    for subject, sample in zip(labels["subject"].to_pylist(), labels["sample"].to_pylist(), strict=True):
-        if not request.allow_unlike and sample in known:
-            records[subject].append(sample)
-    new = ((verdict.outcome, verdict.group) for verdict in verdicts if verdict.new)
-    return [
-        Newcomer(o.sample, o.capture.instance, records[o.capture.subject], request.reject_duplicates, group)
-        for o, group in new
-    ]
-
-
-def _judge(outcomes: list[Outcome], labels: pa.Table, findings: Findings, sizes: list[int] | None) -> list[_Verdict]:
-    """In order, so that of two copies of an image the first is the new one."""
-    owners = dict(zip(labels["sample"].to_pylist(), labels["subject"].to_pylist(), strict=True))
-    reused = set(labels["path"].drop_null().to_pylist())
-
-    def judged(outcome: Outcome, group: int | None = None) -> _Verdict:
-        capture, owner = outcome.capture, owners.get(outcome.sample)
-        refusal = ImageError(capture.problem, capture.code) if capture.problem else findings.refused.get(outcome.sample)
-        if not refusal and owner not in (None, capture.subject):
-            refusal = ImageError(f"the same image is enrolled under subject '{owner}'", "same_image", owner)
-        if new := not refusal and owner is None:
-            owners[outcome.sample] = capture.subject
-        changed, unlike = new and capture.path in reused, new and outcome.sample in findings.unlike
-        return _Verdict(outcome, refusal, new, changed, unlike, group)
-
-    if sizes is None:
-        return list(map(judged, outcomes))
-    verdicts, rest = [], iter(outcomes)
-    for group, size in enumerate(sizes):
-        own = [judged(outcome, group) for outcome in islice(rest, size)]
-        if any(verdict.refusal for verdict in own):
-            held = {verdict.outcome.sample for verdict in own if verdict.new}
-            for sample in held:
-                del owners[sample]
-            own = [
-                _Verdict(v.outcome, withheld(), False, False, False, group)
-                if not v.refusal and v.outcome.sample in held
-                else v
-                for v in own
-            ]
-        verdicts += own
-    return verdicts

@@ -8,10 +8,11 @@ from typing import Any
 
 import numpy as np
 
-from veinray.cluster.bulk import enrol_all
+from veinray.cluster.bulk import enrolling
 from veinray.drafts.compaction import compact, drop_rows
 from veinray.drafts.context import Context
 from veinray.drafts.preparation import prepare
+from veinray.drafts.spreading import OnWorkers
 from veinray.errors import ImageError, InputError
 from veinray.gallery.enrolment import rejection
 from veinray.inputs.capture import Capture, Image
@@ -22,7 +23,8 @@ from veinray.kernels.threads import cores, ordered_map
 from veinray.results import Enrolment, Rejection
 from veinray.settings import Settings
 from veinray.store.segments import Segment
-from veinray.workers.tasks import EnrolOrder, HashSet, read_capture
+from veinray.workers.enrolling import EnrolOrder
+from veinray.workers.tasks import read_capture
 
 
 def reextract(context: Context, profile: str | None, drop_missing: bool, images: Captures | None) -> Enrolment:
@@ -44,27 +46,28 @@ def reextract(context: Context, profile: str | None, drop_missing: bool, images:
 
         report, expected, rejected, kept = Enrolment(), rows(), {}, Counter[str | None]()
         segments: list[Segment] = []
-        order = EnrolOrder(store.folder.url, HashSet(b""), HashSet(b""), ())
-        for result in enrol_all(context.runtime, settings, captures(), base.rows, order, lease):
-            changed = []
-            for outcome in result.outcomes:
-                capture, sample = outcome.capture, next(expected)["sample"]
-                if differs := outcome.sample != sample:
-                    cause = "the file now holds another image" if outcome.sample else str(capture.problem)
-                    report.rejections.append(rejection(capture, cause, "missing"))
-                elif capture.problem:
-                    rejected[sample] = rejection(capture, capture.problem, capture.code)
-                else:
-                    kept[capture.subject] += 1
-                changed += [differs] if outcome.extracted else []
-            segments += drop_rows(store.folder, [result.segment], np.flatnonzero(changed)) if result.segment else ()
-        emptied = sorted({str(lost.subject) for lost in rejected.values() if lost.subject not in kept})
-        _refuse([] if drop_missing else report.rejections, rejected, emptied)
+        order, in_memory = EnrolOrder(store.folder.url), bool(images and images.in_memory)
+        with enrolling(context.runtime, settings, captures(), base.rows, order, lease, in_memory) as (pool, results):
+            for result in results:
+                outcomes, changed = result.outcomes, []
+                for at, (found, problem) in enumerate(zip(outcomes.samples, outcomes.problems, strict=True)):
+                    if differs := found != (sample := next(expected)["sample"]):
+                        cause = problem[0] if problem and not found else "the file now holds another image"
+                        report.rejections.append(outcomes.rejection(at, cause, "missing"))
+                    elif problem:
+                        rejected[sample] = outcomes.rejection(at, *problem)
+                    else:
+                        kept[outcomes.subjects[at]] += 1
+                    changed += [differs] if outcomes.extracted[at] else []
+                segments += drop_rows(store.folder, [result.segment], np.flatnonzero(changed)) if result.segment else ()
+            emptied = sorted({str(lost.subject) for lost in rejected.values() if lost.subject not in kept})
+            _refuse([] if drop_missing else report.rejections, rejected, emptied)
 
-        draft = replace(base, segments=compact(store.folder, segments, thorough=True)).with_state(
-            settings=settings, weights=context.runtime.weights(settings).digest, model=None
-        )
-        latest = store.commit(base, prepare(context, draft), "reextract", kept.total(), base.rows)
+            context, weights = replace(context, pool=pool), context.runtime.weights(settings).digest
+            draft = replace(base, segments=tuple(segments)).with_state(settings=settings, weights=weights, model=None)
+            merged = compact(store.folder, segments, True, OnWorkers(context, draft, "Merging segments"))
+            draft = prepare(context, replace(draft, segments=merged))
+        latest = store.commit(base, draft, "reextract", kept.total(), base.rows)
         return replace(report, enrolled=kept.total(), gallery_version=latest.version)
 
 

@@ -58,6 +58,15 @@ class Capture:
         return self if same else replace(self, subject=subject, instance=instance, session=session)
 
 
+# A capture, or a function and the arguments from which it makes one. Making it is most of the cost of reading a
+# manifest or a folder, so an enrolment leaves that to its workers.
+Listed = Capture | tuple[Any, ...]
+
+
+def capture_of(listed: Listed) -> Capture:
+    return listed if isinstance(listed, Capture) else listed[0](*listed[1:])
+
+
 def subject_id(text: str | None) -> str:
     if (subject := clean_label(text, "subject")) is None:
         raise InputError("no subject is given")

@@ -3,15 +3,17 @@
 import csv
 import io
 import re
+from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from itertools import chain, islice
+from typing import Any
 
 import pyarrow as pa
 import pyarrow.parquet as pq
 
 from veinray.errors import Code, InputError
-from veinray.inputs.capture import Capture
+from veinray.inputs.capture import Capture, Listed
 from veinray.io import files, spreadsheet
 from veinray.kernels.threads import chunks
 
@@ -28,32 +30,71 @@ _HEADER_WITHIN = 30  # lines, to allow for a title
 _ROUNDED_NUMBER = re.compile(r"\d[.,]\d+E\+\d\d")
 
 
-def read_manifest(url: str, labels: Sequence[str]) -> Iterator[Capture]:
+class _Layout(ABC):
+    """How to read the rows of one manifest. Called with a row's number and cells, it gives the row's capture."""
+
+    unit: str  # what the numbers count
+
+    def __init__(self, url: str, columns: dict[str, int], width: int) -> None:
+        self.url, self.columns, self.width = url, columns, width
+
+    @abstractmethod
+    def fields(self, cells: Sequence[Any]) -> dict[str, Any]: ...
+
+    def too_long(self, cells: Sequence[Any]) -> bool:
+        return len(cells) > self.width and bool("".join(cells[self.width :]).strip())
+
+    def __call__(self, number: int, cells: Sequence[Any]) -> Capture:
+        row = self.fields(cells)
+        path, problem = row.pop("path"), None
+        if not path:
+            problem = "the row has no path"
+        elif "\0" in path or ("://" in path and not files.is_remote(path)):
+            problem = "the path is neither a file's nor an s3:// URL"
+        elif _ROUNDED_NUMBER.fullmatch(row.get("subject") or ""):
+            problem = f"a spreadsheet rounded the subject to {row['subject']}; format that column as text"
+        elif self.too_long(cells):
+            problem = f"line {number} has more cells than the header"
+        image = files.beside(self.url, path.replace("\\", "/")) if path and "\0" not in path else ""
+        code: Code = "bad_label" if image else "unreadable"
+        return Capture(image, name=path or f"{self.url}, {self.unit} {number}", problem=problem, code=code, **row)
+
+
+class _CsvLayout(_Layout):
+    unit = "line"
+
+    def fields(self, cells: Sequence[Any]) -> dict[str, Any]:
+        row = {
+            name: spreadsheet.restore(cells[at].strip()) or None if at < len(cells) else None
+            for name, at in self.columns.items()
+        }
+        # A long row's labels may be cut short, and must not be fed back from the table of rejections.
+        return {"path": row["path"]} if self.too_long(cells) else row
+
+
+class _ParquetLayout(_Layout):
+    unit = "row"
+
+    def fields(self, cells: Sequence[Any]) -> dict[str, Any]:
+        return dict(zip(self.columns, cells, strict=True))
+
+
+_Rows = Iterator[tuple[_Layout, int, Sequence[Any]]]
+
+
+def read_manifest(url: str, labels: Sequence[str]) -> Iterator[Listed]:
     """Only the path and these `labels` are read. The subject's column is required if it is among them."""
-    wanted = ["path", *labels]
-    with _reading(url):
-        for place, row, problem in _reader(url)(url, wanted, ()):
-            path = row.pop("path")
-            if not path:
-                problem = "the row has no path"
-            elif "\0" in path or ("://" in path and not files.is_remote(path)):
-                problem = "the path is neither a file's nor an s3:// URL"
-            elif _ROUNDED_NUMBER.fullmatch(row.get("subject") or ""):
-                problem = f"a spreadsheet rounded the subject to {row['subject']}; format that column as text"
-            image = files.beside(url, path.replace("\\", "/")) if path and "\0" not in path else ""
-            code: Code = "bad_label" if image else "unreadable"
-            yield Capture(image, name=path or f"{url}, {place}", problem=problem, code=code, **row)
+    return _reader(url)(url, ["path", *labels], ())
 
 
 def read_columns(url: str, names: list[str]) -> pa.Table:
     """These columns, all of which it must have, as text."""
     schema = pa.schema([(name, pa.string()) for name in names])
-    with _reading(url):
-        rows = (row for _, row, _ in _reader(url)(url, ["path", *names], names))
-        return pa.Table.from_batches((pa.RecordBatch.from_pylist(part, schema) for part in chunks(rows, 4096)), schema)
+    rows = (layout.fields(cells) for layout, _, cells in _reader(url)(url, ["path", *names], names))
+    return pa.Table.from_batches((pa.RecordBatch.from_pylist(part, schema) for part in chunks(rows, 4096)), schema)
 
 
-def _reader(url: str) -> "Callable[[str, list[str], Sequence[str]], _Rows]":
+def _reader(url: str) -> Callable[[str, list[str], Sequence[str]], _Rows]:
     return _parquet_rows if url.lower().endswith(".parquet") else _csv_rows
 
 
@@ -69,9 +110,6 @@ def _reading(url: str) -> Iterator[None]:
         raise InputError(f"{url}: not a readable Parquet file ({error})") from error
 
 
-_Rows = Iterator[tuple[str, dict[str, str | None], str | None]]
-
-
 def find_columns(url: str, header: Sequence[str], wanted: list[str], required: Sequence[str] = ()) -> dict[str, int]:
     names = [name.strip().lower() for name in header]
     for name in wanted:
@@ -83,28 +121,21 @@ def find_columns(url: str, header: Sequence[str], wanted: list[str], required: S
 
 
 def _csv_rows(url: str, wanted: list[str], required: Sequence[str]) -> _Rows:
-    with io.TextIOWrapper(files.open_file(url), encoding="utf-8-sig", newline="") as file:
+    with _reading(url), io.TextIOWrapper(files.open_file(url), encoding="utf-8-sig", newline="") as file:
         top = list(islice(iter(lambda: file.readline(2**20), ""), _HEADER_WITHIN))
         skipped, delimiter = _find_header(url, top)
         rows = csv.reader(chain(top[skipped:], file), delimiter=delimiter, skipinitialspace=True)
         try:
             header = next(rows)
             columns = find_columns(url, header, wanted, required)
-            line = skipped + rows.line_num
+            layout, line = _CsvLayout(url, columns, len(header)), skipped + rows.line_num
             for cells in rows:
                 first, line = line + 1, skipped + rows.line_num
                 if not "".join(cells).strip() or cells == header:
                     continue
                 if line > first and _swallows_rows(cells, columns, delimiter, len(header)):
                     raise InputError(f"{url}, line {first}: a quotation mark is left open, or a label spans lines")
-                row = {
-                    name: spreadsheet.restore(cells[at].strip()) or None if at < len(cells) else None
-                    for name, at in columns.items()
-                }
-                too_long = len(cells) > len(header) and "".join(cells[len(header) :]).strip()
-                if too_long:  # its labels may be cut short, and must not be fed back from the table of rejections
-                    row = {"path": row["path"]}
-                yield f"line {first}", row, f"line {first} has more cells than the header" if too_long else None
+                yield layout, first, cells
         except csv.Error as error:
             raise InputError(f"{url}, line {skipped + rows.line_num}: {error}") from error
 
@@ -129,20 +160,21 @@ def _find_header(url: str, lines: list[str]) -> tuple[int, str]:
 
 
 def _parquet_rows(url: str, wanted: list[str], required: Sequence[str]) -> _Rows:
-    with files.open_file(url) as file:
+    with _reading(url), files.open_file(url) as file:
         table = pq.ParquetFile(file)
         schema = table.schema_arrow
-        columns = {name: schema.field(at) for name, at in find_columns(url, schema.names, wanted, required).items()}
-        number = 0
+        places = find_columns(url, schema.names, wanted, required)
+        columns = {name: schema.field(at) for name, at in places.items()}
+        layout, number = _ParquetLayout(url, places, len(places)), 0
         for batch in table.iter_batches(4096, columns=[field.name for field in columns.values()]):
             texts = [as_text(url, name, batch[field.name]) for name, field in columns.items()]
             for cells in zip(*texts, strict=True):
                 number += 1
                 if any(cells):
-                    yield f"row {number}", dict(zip(columns, cells, strict=True)), None
+                    yield layout, number, cells
 
 
 def as_text(source: str, name: str, column: pa.Array) -> list[str | None]:
     if name == "subject" and pa.types.is_floating(column.type):
         raise InputError(f"{source}: the subject column holds fractions; store it as text")
-    return [cell or None for cell in column.cast(pa.string()).to_pylist()]
+    return [cell or None for cell in column.cast(pa.string()).to_numpy(zero_copy_only=False)]

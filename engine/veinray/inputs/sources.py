@@ -2,7 +2,8 @@
 
 import os
 from collections.abc import Callable, Iterable, Iterator, Mapping
-from dataclasses import replace
+from dataclasses import dataclass, field, replace
+from functools import cached_property
 from typing import Any, Protocol
 
 import numpy as np
@@ -10,7 +11,7 @@ import pyarrow as pa
 
 from veinray.errors import InputError, UsageError
 from veinray.inputs.attributes import SourceAttributes, Wanted, columns_and_values, gathered
-from veinray.inputs.capture import Capture, Image, plain_spaces
+from veinray.inputs.capture import Capture, Image, Listed, capture_of, plain_spaces
 from veinray.inputs.folders import read_folder
 from veinray.inputs.manifest import SUFFIXES, read_columns, read_manifest
 from veinray.io import files
@@ -25,6 +26,27 @@ class DataFrame(Protocol):
 
 
 Source = Image | Capture | DataFrame | Iterable[Image | Capture | DataFrame]
+
+
+@dataclass(frozen=True)
+class Labelling:
+    """What is done to each capture of a source."""
+
+    checked: bool = False  # its labels are put in standard form, and it needs a subject
+    given: Mapping[str, Any] = field(default_factory=dict)
+    faults: Mapping[str, str] = field(default_factory=dict)  # by subject
+    spell: Callable[[str], str] = plain_spaces
+
+    def applied(self, listed: Listed) -> Capture:
+        capture = replace(capture_of(listed), **self.given) if self.given else capture_of(listed)
+        capture = capture.labelled(self.spell) if self.checked else capture
+        if self.faults and not capture.problem and capture.subject in self.faults:
+            return replace(capture, problem=self.faults[capture.subject])
+        return capture
+
+    def finished(self, listed: Listed) -> Capture:
+        """For the rows of `Captures.listed`. Those that are captures are finished already."""
+        return listed if isinstance(listed, Capture) else self.applied(listed)
 
 
 class Captures:
@@ -43,7 +65,7 @@ class Captures:
         spell: Callable[[str], str] = plain_spaces,
         attributes: Wanted = (),
     ) -> None:
-        self._labelled, self._pattern, self._given, self._spell = labelled, pattern, given or {}, spell
+        self._pattern, self._given, self._spell = pattern, given or {}, spell
         labels = ("subject", "instance", "session") if labelled else ("search",)
         self._labels = [label for label in labels if label not in self._given]
         columns, values = columns_and_values(attributes)
@@ -51,23 +73,29 @@ class Captures:
         self._parts = list(self._paths_and_captures(sources))
         if pattern and not all(isinstance(part, str) for part in self._parts):
             raise UsageError("a pattern applies to a folder, and cannot label images that are given one by one")
-        self.count = 0
-        self.grouped = False
-        for capture in self._read():
-            self.count += 1
-            self.grouped |= capture.search is not None
+        self.count = sum(1 for _ in self._read())
         if not self.count:
             raise InputError(f"no images in {', '.join(map(str, self._parts)) or 'an empty list'}")
         self.attributes = self._read_attributes(sources, columns, values) if columns else SourceAttributes(values)
+        self._labelling = Labelling(labelled, self._given, self.attributes.faults, spell)
 
     def __iter__(self) -> Iterator[Capture]:
-        captures = (replace(capture, **self._given) for capture in self._read()) if self._given else self._read()
-        captures = (capture.labelled(self._spell) for capture in captures) if self._labelled else captures
-        if faults := self.attributes.faults:
-            return (
-                replace(c, problem=faults[c.subject]) if not c.problem and c.subject in faults else c for c in captures
-            )
-        return captures
+        return map(self._labelling.applied, self._read())
+
+    def listed(self) -> tuple[Iterator[Listed], Labelling]:
+        """For other processes, which make the captures themselves. They spell every ID with plain spaces."""
+        rows = (row if isinstance(row, tuple) else self._labelling.applied(row) for row in self._read())
+        return rows, replace(self._labelling, spell=plain_spaces)
+
+    @cached_property
+    def grouped(self) -> bool:
+        """Whether any capture names a search."""
+        return any(capture_of(row).search is not None for row in self._read())
+
+    @property
+    def in_memory(self) -> bool:
+        """Whether any image is held here, and not named by a path."""
+        return any(isinstance(part, Capture) and part.path is None for part in self._parts)
 
     def _read_attributes(self, sources: Iterable[Any], columns: list[str], values: dict[str, str]) -> SourceAttributes:
         subject = self._given.get("subject")
@@ -87,11 +115,11 @@ class Captures:
             else:
                 yield _standard(part if isinstance(part, Capture) else Capture(part), number)
 
-    def _read(self) -> Iterator[Capture]:
+    def _read(self) -> Iterator[Listed]:
         for part in self._parts:
             yield from self._read_path(part) if isinstance(part, str) else [part]
 
-    def _read_path(self, path: str) -> Iterable[Capture]:
+    def _read_path(self, path: str) -> Iterable[Listed]:
         url = files.absolute(path)
         if files.is_folder(url):
             return read_folder(url, path, self._pattern, self._labels)

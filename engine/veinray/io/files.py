@@ -79,10 +79,10 @@ def _entries(url: str) -> Iterator[tuple[str, bool]]:
     if is_remote(url):
         yield from ((entry.base_name, entry.type == fs.FileType.Directory) for entry in children(url))
         return
-    for name in os.listdir(url):
-        if _NOT_TEXT.search(name):
-            raise InputError(f"{url}: the name {os.fsencode(name)!r} is not UTF-8; rename the file")
-        yield name, os.path.isdir(f"{url}/{name}")
+    for entry in list(os.scandir(url)):
+        if _NOT_TEXT.search(entry.name):
+            raise InputError(f"{url}: the name {os.fsencode(entry.name)!r} is not UTF-8; rename the file")
+        yield entry.name, os.path.isdir(entry) if entry.is_symlink() else entry.is_dir()
 
 
 def mapped_copy(data: bytes | pa.Buffer) -> pa.Buffer:

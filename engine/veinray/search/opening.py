@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from functools import cache
+from functools import cache, cached_property
 
 import pyarrow as pa
 
@@ -10,6 +10,7 @@ from veinray.errors import CacheError
 from veinray.index.cache import SegmentCache, build_cache
 from veinray.index.encoder import Encoder
 from veinray.io import files
+from veinray.kernels.arrays import Array
 from veinray.search.shard import Shard
 from veinray.stages.catalogue import entry_type, template_type
 from veinray.store.folder import Folder
@@ -75,8 +76,24 @@ def read_encoder(folder: Folder, snapshot: Snapshot) -> Encoder:
     return Encoder.from_bytes(folder.read_checked(snapshot.model.encoder), snapshot.state.settings)
 
 
-def write_cache(folder: Folder, snapshot: Snapshot, segment: Segment, encoder: Encoder) -> None:
-    folder.write(snapshot.cache_of(segment), _cache_data(folder, snapshot, segment, encoder), durable=False)
+class CacheWriter:
+    """Writes caches for a version's encoder. It is small until its first use, so it can be sent to workers."""
+
+    def __init__(self, url: str, snapshot: Snapshot) -> None:
+        self.folder, self.snapshot = Folder(url), replace(snapshot, segments=())
+
+    @cached_property
+    def encoder(self) -> Encoder:
+        return read_encoder(self.folder, self.snapshot)
+
+    def __call__(self, segment: Segment) -> None:
+        self._write(segment, _cache_data(self.folder, self.snapshot, segment, self.encoder))
+
+    def write_from(self, segment: Segment, labels: pa.Table, templates: Array) -> None:
+        self._write(segment, build_cache(labels, self.encoder.encode(templates)))
+
+    def _write(self, segment: Segment, data: bytes) -> None:
+        self.folder.write(self.snapshot.cache_of(segment), data, durable=False)
 
 
 def _cache_data(folder: Folder, snapshot: Snapshot, segment: Segment, encoder: Encoder) -> bytes:

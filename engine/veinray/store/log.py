@@ -66,6 +66,20 @@ class Log:
         self._latest, self._stamp = latest, self._stamp_of(latest.version)
         return latest
 
+    def state_since(self, version: int) -> tuple[int, State | None]:
+        """The newest version from this one on, and its state, without listing its segments. It may be out of date."""
+        self._folder.revalidate(LOG)
+        step = 1
+        while step:
+            if files.exists(self._folder / _entry(version + step)):
+                version, step = version + step, step * 2
+            else:
+                step //= 2
+        if version < 0:
+            return version, None
+        with self._reading(_entry(version)):
+            return version, State.from_dict(self._record(version)["state"])
+
     def confirm_latest(self, snapshot: Snapshot | None) -> bool:
         """Whether this is the newest version by a listing that is known to be current.
 

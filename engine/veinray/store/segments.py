@@ -67,11 +67,11 @@ def label_table(rows: list[tuple[Any, ...]]) -> pa.Table:
 def make_table(labels: pa.Table, templates: np.ndarray[Any, Any]) -> pa.Table:
     columns, names = list(labels.columns), templates.dtype.names or ()
     for name in names:
-        values = np.ascontiguousarray(templates[name])
+        values = np.array(templates[name], order="C")
         offsets = np.arange(len(values) + 1, dtype=np.int32) * templates.dtype[name].itemsize
         columns.append(
             pa.Array.from_buffers(
-                pa.binary(), len(values), [None, pa.py_buffer(offsets), pa.py_buffer(values.tobytes())]
+                pa.binary(), len(values), [None, pa.py_buffer(offsets), pa.py_buffer(values.reshape(-1).view(np.uint8))]
             )
         )
     return pa.Table.from_arrays(columns, schema=schema_of(names))

@@ -31,6 +31,10 @@ class Pool(Protocol):
     @property
     def size(self) -> int: ...
 
+    @property
+    def longest_task(self) -> float:
+        """In seconds."""
+
     def map(
         self,
         task: Callable[[Worker, list[Item], Any], Result],
@@ -41,6 +45,7 @@ class Pool(Protocol):
         """`task(worker, batch, shared)` for each batch, in order.
 
         A batch that keeps killing workers is split, and `lost(item, cause)` stands in for the item to blame.
+        A map that is begun before another has ended gets the workers first.
         """
 
 
@@ -48,6 +53,7 @@ class Pool(Protocol):
 class ThreadPool:
     worker: Worker
     size: int
+    longest_task: float = 3  # an interrupted program waits for its threads
 
     def map(
         self,
