@@ -7,7 +7,6 @@ only the fit reads any in the driver.
 
 import hashlib
 import multiprocessing
-import os
 import sys
 import tempfile
 import threading
@@ -18,9 +17,9 @@ from pathlib import Path
 from unittest.mock import patch
 
 import numpy as np
+import psutil
 
 from benchmarks.first_release import empty_gallery
-from benchmarks.processes import anonymous_gigabytes
 from benchmarks.report import duration, table
 from veinray import Gallery
 from veinray.cluster import bulk
@@ -69,6 +68,12 @@ def stand_in_batch(worker, batch, order):
         return enrolling.enrol_batch(worker, batch, order)
 
 
+def private_gigabytes():
+    """Mapped files are the system's to keep or drop."""
+    memory = psutil.Process().memory_info()
+    return (memory.rss - memory.shared) / 1e9
+
+
 class Meter:
     """Counts the process's CPU time and peak memory, by whether it is fitting."""
 
@@ -95,7 +100,7 @@ class Meter:
 
     def _watch(self):
         while True:
-            self.peaks[self._fitting] = max(self.peaks[self._fitting], anonymous_gigabytes(os.getpid()))
+            self.peaks[self._fitting] = max(self.peaks[self._fitting], private_gigabytes())
             self._own = time.thread_time()
             time.sleep(0.1)
 
@@ -105,7 +110,7 @@ def _enrol(folder, templates):
     path = Path(folder, "gallery")
     empty_gallery(path, SETTINGS)
     connect("local")
-    start, at_start, meter = time.process_time(), anonymous_gigabytes(os.getpid()), Meter()
+    start, at_start, meter = time.process_time(), private_gigabytes(), Meter()
     bulk.enrol_batch = stand_in_batch
     enrolment._TURNS_BEFORE_FIT = enrolment._TURNS_WORTH_A_FIT = 0  # commit all along, as a run of hours does
     for name in ("refit", "recalibrate"):

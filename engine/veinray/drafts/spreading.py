@@ -39,7 +39,7 @@ class OnWorkers:
 
     def __call__(self, job: Callable[[Item], Result], items: Sequence[Item], rows: int) -> Iterator[Result]:
         runtime, pool, long = self.context.runtime, self.context.pool, rows >= _MIN_ROWS_TO_START
-        if not (rows >= _MIN_ROWS_TO_SEND if pool else long and self.may_start):
+        if not (rows > _MIN_ROWS_TO_SEND if pool else long and self.may_start):
             yield from here(job, items, rows)
             return
         with ExitStack() as stack:

@@ -40,7 +40,7 @@ class Labelling:
     def applied(self, listed: Listed) -> Capture:
         capture = replace(capture_of(listed), **self.given) if self.given else capture_of(listed)
         capture = capture.labelled(self.spell) if self.checked else capture
-        if self.faults and not capture.problem and capture.subject in self.faults:
+        if not capture.problem and capture.subject and capture.subject in self.faults:
             return replace(capture, problem=self.faults[capture.subject])
         return capture
 
