@@ -4,7 +4,7 @@ import shutil
 import pytest
 from hypothesis import HealthCheck, settings
 
-from tests.support import hands, write_set
+from tests.support import hands, settle_audit, write_set
 from veinray import Gallery
 from veinray.templates.weights import load_weights
 
@@ -51,6 +51,14 @@ def original(dataset, tmp_path_factory):
     path = tmp_path_factory.mktemp("original") / "gallery"
     Gallery(path).enroll(dataset / "enroll.csv", modality="dorsal")
     return path
+
+
+@pytest.fixture(autouse=True)
+def _original_at_rest(request):
+    """A search's audit record is written a moment later, when the next test may be copying the gallery."""
+    yield
+    if "original" in request.fixturenames and not {"path", "served"} & set(request.fixturenames):
+        settle_audit()
 
 
 @pytest.fixture

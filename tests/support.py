@@ -11,6 +11,7 @@ from dataclasses import replace
 from functools import cache
 from pathlib import Path
 
+import pyarrow.parquet as pq
 import pytest
 from PIL import Image
 
@@ -60,6 +61,18 @@ def contents(folder):
     """Every file, once the audit records that were waiting are written."""
     settle_audit()
     return {file: file.read_bytes() for file in Path(folder).rglob("*") if file.is_file()}
+
+
+def everything(path):
+    """Every file's bytes, and every Parquet file's values, which compression would hide from a search."""
+    found = list(contents(path).values())
+    for file in path.rglob("*.parquet"):
+        found += [
+            v if isinstance(v, bytes) else str(v).encode()
+            for row in pq.read_table(file).to_pylist()
+            for v in row.values()
+        ]
+    return b"".join(found)
 
 
 def outside_audit(folder):

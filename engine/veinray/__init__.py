@@ -8,15 +8,17 @@ from veinray.errors import VeinrayError
 if TYPE_CHECKING:
     from veinray.evaluation.run import evaluate
     from veinray.gallery.api import Gallery
+    from veinray.gallery.pair import compare
     from veinray.inputs.capture import Capture
     from veinray.synthesis.dataset import synth
 
-__all__ = ["Capture", "Gallery", "VeinrayError", "evaluate", "synth"]
+__all__ = ["Capture", "Gallery", "VeinrayError", "compare", "evaluate", "synth"]
 
 # Loaded on first use, so that array code can be imported where Ray, FAISS and deltalake are not installed.
 _HOMES = {
     "Capture": "inputs.capture",
     "Gallery": "gallery.api",
+    "compare": "gallery.pair",
     "evaluate": "evaluation.run",
     "synth": "synthesis.dataset",
 }

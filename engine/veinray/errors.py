@@ -1,5 +1,6 @@
 """The errors that veinray raises on purpose. The command line and the service each map them once."""
 
+from collections.abc import Sequence
 from typing import Literal
 
 # Why an image was rejected, for programs. The codes stay the same from release to release; the texts may not.
@@ -33,6 +34,14 @@ class UsageError(VeinrayError):
     """The request contradicts itself or the gallery's settings."""
 
 
+class UnconfirmedError(UsageError):
+    """The request would remove something for good, and did not say that it may."""
+
+    def __init__(self, effect: str) -> None:
+        super().__init__(f"{effect}; nothing was changed; pass --yes to confirm it")
+        self.effect = effect
+
+
 class InputError(VeinrayError):
     """A manifest, folder or label cannot be used."""
 
@@ -47,6 +56,14 @@ class ImageError(InputError):
 
 class UnknownSubjectError(InputError):
     """The gallery holds no such subject or sample."""
+
+
+class ConflictError(InputError):
+    """These `subjects` are different people in the two galleries of a merge."""
+
+    def __init__(self, cause: str, subjects: Sequence[str] = ()) -> None:
+        super().__init__(cause)
+        self.subjects = list(subjects)
 
 
 class GalleryError(VeinrayError):

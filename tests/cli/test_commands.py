@@ -9,17 +9,6 @@ import pyarrow.parquet as pq
 import pytest
 
 from tests.support import ROOT, VEINRAY, contents, encoded, image, name
-from veinray.cli.main import run
-
-
-@pytest.fixture
-def veinray(capsys):
-    def call(*arguments):
-        with pytest.raises(SystemExit) as ended:
-            run(list(map(str, arguments)))
-        return ended.value.code, *capsys.readouterr()
-
-    return call
 
 
 def test_rejections_give_status_3_and_a_table_that_can_be_fed_back(veinray, path, tmp_path):

@@ -4,24 +4,12 @@ import weakref
 import pyarrow.parquet as pq
 import pytest
 
-from tests.support import contents, hands, image, name, write_set
+from tests.support import contents, everything, hands, image, name, write_set
 from veinray import Gallery
 from veinray.errors import BusyError, InputError, UnknownSubjectError, UsageError
 from veinray.gallery import erasure
 from veinray.store import leases
 from veinray.store.folder import Folder
-
-
-def everything(path):
-    """Every file's bytes, and every Parquet file's values, which compression would hide from a search."""
-    found = list(contents(path).values())
-    for file in path.rglob("*.parquet"):
-        found += [
-            v if isinstance(v, bytes) else str(v).encode()
-            for row in pq.read_table(file).to_pylist()
-            for v in row.values()
-        ]
-    return b"".join(found)
 
 
 def traces(gallery, path, subject):

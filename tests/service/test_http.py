@@ -116,7 +116,7 @@ def test_no_part_of_a_request_is_ignored(service):
     with service.client(ADMIN_TOKEN) as client:
         cases = [
             ("fpir: belongs in the query", client.post("/v1/identify", files=upload(1), data={"fpir": "0.1"})),
-            ("fpri: unknown; the query takes top, fpir", client.post("/v1/identify?fpri=0.1", files=upload(1))),
+            ("fpri: unknown; the query takes where, top, fpir", client.post("/v1/identify?fpri=0.1", files=upload(1))),
             ("top: given 2 times", client.post("/v1/explain?top=1&top=2", files=upload(1))),
             ("image2: unknown", client.post("/v1/identify", files=upload(1) | {"image2": b"x"})),
             ("subject: belongs in the form", client.post("/v1/verify?subject=a", files=upload(1), data=one)),

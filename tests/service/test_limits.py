@@ -12,11 +12,12 @@ from starlette.responses import Response
 
 from tests.support import encoded
 from veinray.service import guard, uploads
-from veinray.service.guard import MAX_ACTIVE, Guard, Tokens
+from veinray.service.access import Access, Tokens
+from veinray.service.guard import MAX_ACTIVE, Guard
 
 
 def client_of(app):
-    transport = httpx.ASGITransport(Guard(app, Tokens("a", "b")))
+    transport = httpx.ASGITransport(Guard(app, Access(Tokens("a", "b"), lambda key: None)))
     return httpx.AsyncClient(transport=transport, base_url="http://service", headers={"Authorization": "Bearer b"})
 
 

@@ -1,4 +1,5 @@
 import os
+import re
 import subprocess
 
 import numpy as np
@@ -98,10 +99,10 @@ def test_a_person_can_review_a_match_a_stranger_and_a_bad_capture(page, service,
     page.on("request", lambda request: requests.append(request.url))
     page.goto(service.url)
     choose(page, image(30, 1))
-    expect(page.locator("#reason")).to_contain_text("Enter the service's token")
+    expect(page.locator("#reason")).to_contain_text("Enter your key")
     for wrong in ("mistyped", "\u624b"):
         enter(page, wrong)
-        expect(page.locator("#reason")).to_contain_text("The token is wrong")
+        expect(page.locator("#reason")).to_contain_text("token is wrong")
     enter(page, TOKEN)
     expect(page.locator("#decision")).to_have_text(f"Match: {MARKUP}")
     assert page.locator("#stages img").count() > 1
@@ -116,7 +117,7 @@ def test_a_person_can_review_a_match_a_stranger_and_a_bad_capture(page, service,
     assert page.locator("#candidates .named, #candidates [aria-pressed=true]").count() == 0
     expect(page.locator("#alignment")).to_be_hidden()
     choose(page, np.zeros((99, 99), np.uint8))
-    expect(page.locator("#reason")).to_contain_text("blank")
+    expect(page.locator("#reason")).to_contain_text("(code: blank)")
     expect(page.locator("#found")).to_be_hidden()
     assert all(url.startswith((service.url, "data:")) for url in requests)
 
@@ -134,13 +135,42 @@ def test_dropped_files_are_one_search_and_ids_stay_whole_on_a_phone(page, servic
     assert page.evaluate("document.documentElement.scrollWidth") == 320
 
 
-def test_it_shows_an_ambiguous_decision_any_parts_and_rates_in_words(page, service):
+def test_it_shows_an_ambiguous_decision_and_the_likely_cause_of_a_miss(page, service, served):
+    for sample, twin in enumerate(("twin a", "twin b")):
+        Gallery(served).enroll(image(32, sample), subject=twin)
+    visit(page, service.url)
+    choose(page, image(32, 2))
+    expect(page.locator("#decision")).to_have_text(re.compile(r"Ambiguous: twin [ab] or twin [ab]"))
+    assert page.locator("#candidates .named").count() == 2
+    choose(page, np.fliplr(image(1, 2)))
+    expect(page.locator("#hint")).to_contain_text("mirrored")
+    choose(page, image(1, 2))
+    expect(page.locator("#decision")).to_have_text(f"Match: {name(1)}")
+    expect(page.locator("#hint")).to_have_text("")
+
+
+def test_a_search_key_gets_decisions_and_no_pictures(page, service, served):
+    page.goto(service.url)
+    enter(page, Gallery(served).add_key("door", "search"))
+    choose(page, image(1, 2))
+    expect(page.locator("#decision")).to_have_text(f"Match: {name(1)}")
+    expect(page.locator("#hint")).to_contain_text("may not see pictures")
+    assert [page.locator(part).count() for part in ("img:visible", "#candidates button", "#candidates tr")] == [
+        0,
+        0,
+        10,
+    ]
+    choose(page, np.zeros((99, 99), np.uint8))
+    expect(page.locator("#decision")).to_have_text("Image rejected")
+    expect(page.locator("#reason")).to_contain_text("(code: blank)")
+
+
+def test_it_shows_any_parts_and_rates_in_words(page, service):
     """The service's own answer, edited on its way to the page."""
 
     def edit(route):
         body = service.client().post("/v1/explain", files={"image": encoded(image(1, 2))}).json()
         found = body["identification"]
-        found |= {"decision": "ambiguous", "subject": None, "threshold": found["candidates"][1]["score"]}
         found["candidates"] = found["candidates"][:5]
         for candidate, rate in zip(found["candidates"], [0, 2.5e-7, 3e-4, 0.1, 0.99], strict=True):
             candidate |= {"fmr": rate, "parts": {"new_part": 0.5}}
@@ -149,8 +179,7 @@ def test_it_shows_an_ambiguous_decision_any_parts_and_rates_in_words(page, servi
     page.route("**/v1/explain", edit)
     visit(page, service.url)
     choose(page, image(1, 2))
-    expect(page.locator("#decision")).to_contain_text(f"Ambiguous: {name(1)} or ")
-    assert page.locator("#candidates .named").count() == 2
+    expect(page.locator("#decision")).to_contain_text(name(1))
     assert page.locator("#headings th").last.inner_text() == "New part"
     rates = ["under 1 in a trillion", "1 in 4 million", "1 in 3,300", "1 in 10", "over 1 in 2"]
     assert page.locator("#candidates td:nth-child(5)").all_inner_texts() == rates

@@ -15,6 +15,7 @@ for path in copies:
     gallery = Gallery(path)
     assert gallery.identify(image(0, 2), top=12) == expected and expected[0].subject == name(0)
     assert gallery.verify(name(1), image(1, 2)).decision == "match" and gallery.dedupe() == []
+    assert {record.operation for record in gallery.audit()} >= {"enroll"}
     assert (report := gallery.check()).whole and report.rebuilt == []
     for change in (lambda: gallery.enroll(hands([20])), lambda: gallery.erase(name(0))):
         with pytest.raises(ReadOnlyError, match="read-only"):
@@ -33,5 +34,7 @@ def test_a_read_only_gallery_is_searched_with_its_caches_whole_missing_or_damage
     temporary.mkdir()
     monkeypatch.setenv("TMPDIR", str(temporary))
     read_only = unshared("--mount", f"mount --bind {mount} {mount} && mount -o remount,bind,ro {mount}")
-    subprocess.run([*read_only, sys.executable, "-c", SEARCHES, original, whole, backup, damaged], check=True, cwd=ROOT)
+    command = [*read_only, sys.executable, "-c", SEARCHES, original, whole, backup, damaged]
+    result = subprocess.run(command, cwd=ROOT, capture_output=True, text=True)
+    assert result.returncode == 0 and result.stderr.count("not recorded in its audit trail") == 3, result.stderr
     assert contents(mount) == before

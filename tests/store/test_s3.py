@@ -100,6 +100,24 @@ def test_a_gallerys_whole_life_on_s3(s3, dataset, original):
     assert report.whole and len(report.rebuilt) == 1
 
 
+def test_keys_attributes_the_trail_and_a_merge_on_s3(s3, original):
+    gallery, replica = Gallery("s3://veins/site"), Gallery("s3://veins/site")
+    gallery.enroll(hands([20, 21]), modality="dorsal", attributes={"site": "north"})
+    key = gallery.add_key("desk", "search")
+    assert replica.find_key(key).name == "desk" and gallery.merge(original).added == 24
+    gallery.revoke_key("desk")
+    gallery.set_audit_days(30)
+    assert replica.find_key(key) is None and replica.audit_days() == 30
+    assert [r.subject for r in replica.identify(hands([20, 21, 1], (1,)), where="site=north")] == [
+        name(20),
+        name(21),
+        None,
+    ]
+    gallery.erase(name(20))
+    assert [r.subject for r in replica.audit() if r.operation == "identify"] == [None, name(21), None]
+    assert gallery.check().whole
+
+
 def test_an_erasure_discards_its_own_gallerys_unfinished_uploads(s3):
     gallery = Gallery("s3://veins/up")
     gallery.enroll(hands(range(3)), modality="dorsal")

@@ -13,7 +13,7 @@ from typing import Any
 from rich.cells import cell_len
 
 from veinray.kernels.threads import chunks
-from veinray.results import Identification
+from veinray.results import Duplicate, Identification
 
 _PLAIN_EVERY = 10  # seconds between progress lines in a log
 
@@ -86,6 +86,11 @@ def print_identifications(records: Iterable[Identification]) -> None:
                 yield *head, "", "", "", ""
 
     print_rows(rows())
+
+
+def print_pairs(pairs: Iterable[Duplicate], titles: tuple[str, str] = ("subject a", "subject b")) -> None:
+    rows = ((p.subject_a, p.subject_b, f"{p.score:.1f}", p.path_a or p.sample_a, p.path_b or p.sample_b) for p in pairs)
+    print_rows([(*titles, "score", "sample a", "sample b"), *rows])
 
 
 @contextmanager

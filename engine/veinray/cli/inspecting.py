@@ -1,5 +1,6 @@
 """Commands that look at a gallery or a machine."""
 
+from collections.abc import Iterable
 from itertools import chain
 from typing import Annotated, Any
 
@@ -19,15 +20,15 @@ def info(gallery: Location, as_json: Json = False) -> None:
 
 def list_samples(gallery: Location, output: Output = None) -> None:
     """List the subjects and their samples."""
-    _emit(veinray.Gallery(gallery).list(), Sample, output)
+    emit(veinray.Gallery(gallery).list(), Sample, output)
 
 
 def history(gallery: Location, output: Output = None) -> None:
     """List what was done to a gallery, and when. It names nobody."""
-    _emit(veinray.Gallery(gallery).history(), Operation, output)
+    emit(veinray.Gallery(gallery).history(), Operation, output)
 
 
-def _emit(records: list[Any], kind: type, output: str | None) -> None:
+def emit(records: Iterable[Any], kind: type, output: str | None) -> None:
     from veinray.io.tables import write_table
 
     if output:

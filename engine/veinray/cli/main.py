@@ -11,7 +11,7 @@ from typing import Annotated, Any
 
 import typer
 
-from veinray.cli import building, inspecting, searching, standalone
+from veinray.cli import building, inspecting, searching, sites, standalone
 from veinray.cli.display import say, survive_closed_stderr
 from veinray.errors import UsageError, VeinrayError
 
@@ -22,11 +22,20 @@ _COMMANDS: dict[str, list[Any]] = {
     "Build": [building.enroll, building.erase, building.rename, building.index, building.reextract],
     "Search": [searching.identify, searching.verify, searching.explain, searching.dedupe, searching.serve],
     "Inspect": [inspecting.info, inspecting.list_samples, inspecting.history, inspecting.check, inspecting.doctor],
-    "Try and measure": [standalone.demo, standalone.synth, standalone.evaluate, standalone.export_weights],
+    "Run at sites": [sites.subjects, sites.set_attributes, sites.audit, sites.merge],
+    "Try and measure": [
+        standalone.demo,
+        standalone.compare,
+        standalone.synth,
+        standalone.evaluate,
+        standalone.export_weights,
+    ],
 }
+_NAMES: dict[Any, str] = {inspecting.list_samples: "list", sites.set_attributes: "set"}
 for panel, commands in _COMMANDS.items():
     for command in commands:
-        app.command("list" if command is inspecting.list_samples else None, rich_help_panel=panel)(command)
+        app.command(_NAMES.get(command), rich_help_panel=panel)(command)
+app.add_typer(sites.keys, name="keys", rich_help_panel="Run at sites")
 
 
 def _print_version(asked: bool) -> None:

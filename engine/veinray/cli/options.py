@@ -17,10 +17,16 @@ Pattern = Annotated[
     str | None, Option(metavar="REGEX", help="Label a folder's files by the groups subject, instance and session.")
 ]
 Json = Annotated[bool, Option("--json", help="Print JSON.")]
+Where = Annotated[
+    list[str] | None,
+    Option(metavar="NAME=VALUE", help="Only subjects with this attribute. Repeat it: any value of a name, all names."),
+]
+Fmr = Annotated[float, Option(help="The share of other people that may be accepted.")]
 Top = Annotated[int, Option(help="Candidates to list.")]
 Fpir = Annotated[float, Option(help="The share of strangers that may be named.")]
 Weights = Annotated[
-    str | None, Option(metavar="FILE", help="VGG-16 as safetensors; else $VEINRAY_WEIGHTS, else the Hugging Face hub.")
+    str | None,
+    Option(metavar="FILE", help="VGG-16, for the paper profile or extractor 1; else $VEINRAY_WEIGHTS or the hub."),
 ]
 
 _PANEL = "Where it runs"

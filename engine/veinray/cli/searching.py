@@ -10,8 +10,21 @@ import typer
 from typer import Argument, Option
 
 import veinray
-from veinray.cli.display import counted, print_identifications, print_json, print_rows, say
-from veinray.cli.options import ONE_IMAGE, REJECTED, SEARCHING, Fpir, Json, Location, Output, Pattern, Top, with_options
+from veinray.cli.display import counted, print_identifications, print_json, print_pairs, print_rows, say
+from veinray.cli.options import (
+    ONE_IMAGE,
+    REJECTED,
+    SEARCHING,
+    Fmr,
+    Fpir,
+    Json,
+    Location,
+    Output,
+    Pattern,
+    Top,
+    Where,
+    with_options,
+)
 from veinray.decision.calibration import DEFAULT_FMR, DEFAULT_FPIR, FALSE_PAIRS
 from veinray.errors import UsageError
 from veinray.results import Duplicate, Identification, Stray
@@ -28,6 +41,7 @@ def identify(
     exhaustive: Annotated[bool, Option("--exhaustive", help="Align with every template, with no shortlist.")] = False,
     output: Output = None,
     pattern: Pattern = None,
+    where: Where = None,
     **options: Any,
 ) -> None:
     """Find who each probe is, or that it is nobody enrolled."""
@@ -46,7 +60,9 @@ def identify(
             yield record
 
     with veinray.Gallery(gallery, **options) as opened:
-        records = tallied(opened.identify_each(sources, top=top, fpir=fpir, exhaustive=exhaustive, pattern=pattern))
+        records = tallied(
+            opened.identify_each(sources, top=top, fpir=fpir, exhaustive=exhaustive, pattern=pattern, where=where)
+        )
         if output:
             write_table(output, records, Identification)
         else:
@@ -62,12 +78,13 @@ def verify(
     gallery: Location,
     subject: str,
     images: Images,
-    fmr: Annotated[float, Option(help="The share of other people that may be accepted.")] = DEFAULT_FMR,
+    fmr: Fmr = DEFAULT_FMR,
     as_json: Json = False,
     **options: Any,
 ) -> None:
     """Decide whether the images are one subject's. Read the decision: no_match also exits with 0."""
-    result = veinray.Gallery(gallery, **options).verify(subject, images, fmr=fmr)
+    with veinray.Gallery(gallery, **options) as opened:
+        result = opened.verify(subject, images, fmr=fmr)
     if as_json:
         print_json(result)
     elif result.candidate:
@@ -81,13 +98,15 @@ def explain(
     images: Images,
     output: Annotated[str, Option(metavar="FILE", help="A .png file.")],
     fpir: Fpir = DEFAULT_FPIR,
+    where: Where = None,
     **options: Any,
 ) -> None:
     """Draw each stage of a search, to see where a capture goes wrong."""
     from veinray.io.tables import check_output, write_file
 
     url = check_output(output, images, (".png",))
-    explanation = veinray.Gallery(gallery, **options).explain(images, fpir=fpir)
+    with veinray.Gallery(gallery, **options) as opened:
+        explanation = opened.explain(images, fpir=fpir, where=where)
     write_file(url, explanation.png())
     print_identifications([explanation.identification])
     if explanation.hint:
@@ -127,10 +146,7 @@ def dedupe(
         header = "subject", "instance", "sample", "score", "matches", "path"
         print_rows([header, *((s.subject, s.instance, s.sample, f"{s.score:.1f}", s.matches, s.path) for s in found)])
     elif found:
-        rows = (
-            (p.subject_a, p.subject_b, f"{p.score:.1f}", p.path_a or p.sample_a, p.path_b or p.sample_b) for p in found
-        )
-        print_rows([("subject a", "subject b", "score", "sample a", "sample b"), *rows])
+        print_pairs(found)
     say(f"{counted(len(found), 'stray' if strays else 'pair')} found")
 
 
@@ -141,22 +157,24 @@ def serve(
     port: Annotated[int, Option(min=0, max=65535, help="0 picks a free one.")] = 8000,
     **options: Any,
 ) -> None:
-    """Answer searches over HTTP, with a review page. Tokens come from VEINRAY_TOKEN and VEINRAY_ADMIN_TOKEN."""
+    """Answer searches over HTTP, with a review page. Clients send a key, VEINRAY_TOKEN or VEINRAY_ADMIN_TOKEN."""
     from veinray.progress import silent
-    from veinray.service.guard import Tokens
+    from veinray.service.access import Tokens
     from veinray.service.server import serve
 
     if not host:
         raise UsageError("the host is empty; 0.0.0.0 means every address")
-    given = os.environ.get("VEINRAY_TOKEN", "").strip()
-    tokens = Tokens(given or secrets.token_urlsafe(32), os.environ.get("VEINRAY_ADMIN_TOKEN", "").strip() or None)
+    options["progress"] = silent
+    opened = veinray.Gallery(gallery, workers=0, **options)
+    given, admin = (os.environ.get(name, "").strip() or None for name in ("VEINRAY_TOKEN", "VEINRAY_ADMIN_TOKEN"))
+    keys = opened.list_keys()
+    tokens = Tokens(given or (None if keys else secrets.token_urlsafe(32)), admin)
 
     def announce(url: str) -> None:
-        if not given:
+        if tokens.search and not given:
             say(f"Token, shown only now: {tokens.search}")
-        if not tokens.admin:
-            say("Enrolling and erasing are off; set VEINRAY_ADMIN_TOKEN to turn them on.")
+        if not tokens.admin and all(key.role == "search" for key in keys):
+            say("Enrolling and erasing are off; add a key that may do them, or set VEINRAY_ADMIN_TOKEN.")
         say(f"Serving on {url}")
 
-    options["progress"] = silent
-    serve(veinray.Gallery(gallery, workers=0, **options), tokens, host, port, announce)
+    serve(opened, tokens, host, port, announce)

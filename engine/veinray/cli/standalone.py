@@ -6,12 +6,13 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Annotated, Any
 
-from typer import Argument, Option
+from typer import Argument, Exit, Option
 
 import veinray
 from veinray.cli.building import finish
-from veinray.cli.display import counted, print_identifications, print_rows, say
-from veinray.cli.options import EXTRACTING, Pattern, Weights, with_options
+from veinray.cli.display import counted, print_identifications, print_json, print_rows, say
+from veinray.cli.options import EXTRACTING, REJECTED, Fmr, Json, Pattern, Weights, with_options
+from veinray.decision.calibration import DEFAULT_FMR
 from veinray.errors import VeinrayError
 from veinray.settings import Modality, Profile, Protocol
 
@@ -57,6 +58,27 @@ def evaluate(
     finish(
         result.rejections, f"{result.searches:,} searches by the {result.protocol} protocol; see {report}/report.html"
     )
+
+
+def compare(
+    a: Annotated[str, Argument(metavar="IMAGE")],
+    b: Annotated[str, Argument(metavar="IMAGE")],
+    modality: Annotated[Modality, Option()],
+    cropped: Annotated[bool, Option("--cropped", help="The images are ready regions.")] = False,
+    fmr: Fmr = DEFAULT_FMR,
+    output: Annotated[str | None, Option(metavar="PICTURE", help="Draw both and their alignment in a .png.")] = None,
+    as_json: Json = False,
+) -> None:
+    """Decide whether two images show the same hand or finger, with no gallery. no_match also exits with 0."""
+    result = veinray.compare(a, b, modality=modality, cropped=cropped, fmr=fmr, output=output)
+    if as_json:
+        print_json(result)
+    elif not result.error:
+        print(f"{result.decision}: score {result.score:.1f}, threshold {result.threshold:.1f}")
+        say(f"quality {result.quality_a:.2f} and {result.quality_b:.2f}")
+    if result.error:
+        say(f"rejected: {result.error}")
+        raise Exit(REJECTED)
 
 
 @with_options()

@@ -6,6 +6,7 @@ from dataclasses import replace
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from veinray.errors import UsageError
 from veinray.index.cache import owner_keys
 from veinray.store.snapshot import Snapshot
 from veinray.store.store import Store
@@ -19,6 +20,8 @@ def values_of(store: Store, snapshot: Snapshot, subjects: Sequence[str]) -> dict
 
 
 def with_values(store: Store, draft: Snapshot, subject: str, values: Mapping[str, str | None]) -> Snapshot:
+    if unknown := [name for name, value in values.items() if not value and name not in draft.state.attribute_names]:
+        raise UsageError(f"the gallery has no attribute '{unknown[0]}' to remove")
     columns = {"subject": [subject] * len(values), "name": list(values), "value": list(values.values())}
     return with_attributes(store, draft, pa.table({name: pa.array(cells, "string") for name, cells in columns.items()}))
 

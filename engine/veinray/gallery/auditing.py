@@ -6,13 +6,14 @@ A record keeps the ID that its subject had at the time. The trail's own records 
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator
 from datetime import UTC, date, datetime, time, timedelta
+from typing import Any
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
+from numpy.typing import NDArray
 
 from veinray.errors import UsageError
-from veinray.kernels.arrays import Array
 from veinray.results import AuditRecord
 from veinray.store.recorder import IDS, blanked
 from veinray.store.snapshot import Snapshot
@@ -38,7 +39,7 @@ class _Renames:
         for row in renames.drop_null().to_pylist():
             self._later[row["other"]].add((row["gallery_version"], row["subject"]))
 
-    def are_of(self, records: pa.Table, column: str, subjects: pa.Array) -> Array:
+    def are_of(self, records: pa.Table, column: str, subjects: pa.Array) -> NDArray[Any]:
         """Which records' `column` means someone whose ID is now one of `subjects`."""
         ids = records[column]
         found = np.array(pc.is_in(ids, subjects))
@@ -65,7 +66,7 @@ def read_audit(store: Store, subject: str | None, since: Moment | None) -> Itera
     if subject is not None:
         renames, wanted = _Renames(trail.read(start)), pa.array([subject])
 
-        def concern(records: pa.Table) -> Array:
+        def concern(records: pa.Table) -> NDArray[Any]:
             named = [np.array(pc.is_in(records[column], wanted)) for column in IDS]
             return np.any([*named, *(renames.are_of(records, column, wanted) for column in IDS)], 0)
 

@@ -9,6 +9,7 @@ from veinray.errors import CacheError, DamageError, SupersededError
 from veinray.results import CheckReport
 from veinray.search.opening import open_shard
 from veinray.store.folder import Folder
+from veinray.store.keys import stored_keys
 from veinray.store.segments import Segment
 from veinray.store.snapshot import Snapshot
 
@@ -45,9 +46,18 @@ def _check(context: Context, snapshot: Snapshot) -> CheckReport:
             if (found := pc.count_distinct(labels[column]).as_py()) != count:
                 problems.append(f"{store.folder.url} holds {found} different {column}s, and its log counts {count}")
         list(store.log.history(snapshot))
+        if absent := len(np.unique(store.attributes.absent(state, labels["subject"]))):
+            problems.append(
+                f"{store.folder.url} holds attributes of {absent} absent subjects; any erasure removes them"
+            )
     # A cache is no part of the record, so a read-only backup that has none is still whole.
     repaired = stale and not problems and repair_caches(context, snapshot, stale)
     rebuilt = [snapshot.cache_of(segment) for segment in stale] if repaired else []
+    for read in (lambda: stored_keys(store), lambda: sum(map(len, store.recorder.trail.read()))):
+        try:
+            read()
+        except DamageError as error:
+            problems.append(str(error))
     if state.purging:
         problems.append(f"an erasure has not finished; run `veinray erase {store.folder.url}` to finish it")
     return CheckReport(not problems, problems, rebuilt, len(snapshot.files()))

@@ -1,8 +1,10 @@
 """Removing subjects or samples from every file of a gallery."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 from datetime import UTC, datetime
 
+import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
@@ -63,7 +65,8 @@ def remove(context: Context, base: Snapshot, state: State, found: pa.Table) -> S
     subjects = pc.unique(found["subject"]).to_pylist()
     records = store.labels.find(base.segments, subject=subjects).select(["subject", "sample"]).to_pylist()
     remaining = {row["subject"] for row in records if row["sample"] not in samples}
-    state = store.attributes.without(state, owner_keys(set(subjects) - remaining))
+    absent = store.attributes.absent(state, store.labels.subjects(base.segments))  # see `forget_dropped`
+    state = store.attributes.without(state, np.r_[absent, owner_keys(set(subjects) - remaining)])
     draft = Snapshot(base.version, drop_rows(store.folder, base.segments, found["row"].to_numpy()), state)
     draft = draft.with_state(purging=True, last_erasure=base.version + 1)
     draft = prepare(context, draft, "refit" if _needs_refit(base) else "end")
@@ -72,6 +75,14 @@ def remove(context: Context, base: Snapshot, state: State, found: pa.Table) -> S
     record_many(store, "erase", latest.version, entries)
     store.recorder.flush()
     return latest
+
+
+def forget_dropped(store: Store) -> None:
+    """Remove the attributes and the audited IDs of subjects who lost their last sample in another way than erasure."""
+    with store.editing() as base:
+        absent = store.attributes.absent(base.state, store.labels.subjects(base.segments))
+        draft = replace(base, state=store.attributes.without(base.state, absent))
+        forget_erased(store, store.commit(base, draft.with_state(last_erasure=base.version + 1), "purge"))
 
 
 def _needs_refit(base: Snapshot) -> bool:

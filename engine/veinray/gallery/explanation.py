@@ -9,7 +9,9 @@ from veinray.errors import ImageError
 from veinray.gallery.answers import Search
 from veinray.gallery.hints import TRIED, likely_cause
 from veinray.gallery.identification import answer
+from veinray.gallery.recording import record_search
 from veinray.gallery.searcher import OpenVersion, Searcher
+from veinray.gallery.subsets import Where, conditions_of
 from veinray.index.cache import owner_keys
 from veinray.inputs.capture import Capture
 from veinray.kernels.arrays import Array
@@ -43,15 +45,19 @@ class Explanation:
         return drawing.png(drawing.sheet(self.stages | dict(zip(titles, self.overlays, strict=False)), verdict))
 
 
-def explain(context: Context, searcher: Searcher, captures: list[Capture], top: int, fpir: float) -> Explanation:
+def explain(
+    context: Context, searcher: Searcher, captures: list[Capture], top: int, fpir: float, where: Where
+) -> Explanation:
     state = context.store.snapshot().state
+    conditions = conditions_of(where, state)
     context.require_same_extractor(state)
     search = Search(probe_batch(context.runtime.worker(state.settings), captures))
-    (found,) = answer(searcher, state, [search], top, fpir)
+    (found,) = answer(searcher, state, [search], top, fpir, where=conditions)
+    record_search(context.store, "explain", found)
     stages = {
         f"{title}, image {number}" if len(captures) > 1 else title: picture
         for number, (capture, probe) in enumerate(zip(captures, search.images, strict=True), 1)
-        for title, picture in _stages(capture, probe, state.settings).items()
+        for title, picture in stage_pictures(capture, probe, state.settings).items()
     }
 
     def overlays(version: OpenVersion) -> list[Array]:
@@ -63,7 +69,7 @@ def explain(context: Context, searcher: Searcher, captures: list[Capture], top: 
     return Explanation(found, stages, drawn, hint)
 
 
-def _stages(capture: Capture, probe: Probe, settings: Settings) -> dict[str, Array]:
+def stage_pictures(capture: Capture, probe: Probe, settings: Settings) -> dict[str, Array]:
     """As far as the image gets."""
     pictures = {}
     try:

@@ -2,8 +2,9 @@
 
 import logging
 from collections import defaultdict
-from collections.abc import Iterable, Iterator
-from itertools import islice
+from collections.abc import Iterable, Iterator, Sequence
+from functools import partial
+from itertools import chain, islice
 
 from veinray.cluster.bulk import probe_all
 from veinray.decision.calibration import LEAST_RATE
@@ -11,14 +12,17 @@ from veinray.drafts.context import Context
 from veinray.errors import GalleryError, UnknownSubjectError, UsageError
 from veinray.gallery.answers import Answer, Search, against_one, among_all
 from veinray.gallery.hints import TRIED, likely_cause
+from veinray.gallery.recording import record, record_search
 from veinray.gallery.searcher import OpenVersion, Searcher
+from veinray.gallery.subsets import Where, conditions_of
 from veinray.index.cache import owner_keys
 from veinray.inputs.capture import Capture
-from veinray.inputs.sources import Captures
-from veinray.kernels.threads import chunks
+from veinray.inputs.sources import Captures, as_one_search, joined_names
+from veinray.kernels.threads import chunks, cores, ordered_map
 from veinray.limits import MAX_TOP
 from veinray.results import Identification, Verification
 from veinray.search.shard import Shard
+from veinray.store.attributes import Conditions
 from veinray.store.snapshot import Snapshot, State
 from veinray.workers.tasks import Probe, probe_batch
 
@@ -35,7 +39,7 @@ def check_options(rate: float, top: int = 1) -> None:
 
 
 def identify(
-    context: Context, searcher: Searcher, captures: Captures, top: int, fpir: float, exhaustive: bool
+    context: Context, searcher: Searcher, captures: Captures, top: int, fpir: float, exhaustive: bool, where: Conditions
 ) -> Iterator[Identification]:
     state = context.store.snapshot().state
     context.require_same_extractor(state)
@@ -45,17 +49,48 @@ def identify(
     probes = probe_all(context.runtime, state.settings, ordered, captures.count, "Identifying")
     searched = named = 0
     for searches in chunks(_searches(probes), _BATCH):
-        for record in answer(searcher, state, searches, top, fpir, exhaustive):
-            searched, named = searched + 1, named + (record.decision in ("match", "ambiguous"))
-            yield record
+        answers = answer(searcher, state, searches, top, fpir, exhaustive, where)
+        for found in answers:
+            record_search(context.store, "identify", found)
+            searched, named = searched + 1, named + (found.decision in ("match", "ambiguous"))
+        yield from answers
     if searched >= TRIED and named < _FEW_MATCHES * searched:
         spread = list(islice(captures, 0, None, captures.count // TRIED))
         if cause := likely_cause(context, searcher, spread[:TRIED]):
             _LOG.warning("%d of %d searches matched anyone. %s", named, searched, cause)
 
 
+def identify_people(
+    context: Context,
+    searcher: Searcher,
+    people: Sequence[list[Capture]],
+    top: int,
+    fpir: float,
+    where: Where,
+    keys: Sequence[str | None],
+) -> list[Identification]:
+    """A few searches in this process, with as little around them as can be."""
+    state = context.store.snapshot().state
+    conditions, worker = conditions_of(where, state), context.runtime.worker(state.settings)
+    context.require_same_extractor(state)
+    captures = [capture for own in people for capture in as_one_search(own, joined_names(own))]
+    batches = list(chunks(captures, -(-len(captures) // cores())))
+    probes = chain.from_iterable(ordered_map(partial(probe_batch, worker), batches, len(batches) if batches[1:] else 0))
+    searches = [Search(list(islice(probes, len(own)))) for own in people]
+    answers = answer(searcher, state, searches, top, fpir, where=conditions)
+    for found, key in zip(answers, keys, strict=True):
+        record_search(context.store, "identify", found, key)
+    return answers
+
+
 def answer(
-    searcher: Searcher, state: State, searches: list[Search], top: int, fpir: float, exhaustive: bool = False
+    searcher: Searcher,
+    state: State,
+    searches: list[Search],
+    top: int,
+    fpir: float,
+    exhaustive: bool = False,
+    where: Conditions = (),
 ) -> list[Identification]:
     """From templates to decisions. `state` says how the templates were made."""
 
@@ -77,9 +112,14 @@ def answer(
 
     def run(version: OpenVersion) -> list[Identification]:
         _require_unchanged(version, state)
-        return records(among_all(version, searches, top, fpir, exhaustive), version.snapshot)
+        if not (part := version.within(searcher.store, where)):
+            return nobody(version.snapshot)
+        return records(among_all(part, searches, top, fpir, exhaustive), version.snapshot)
 
-    return searcher.run(run, lambda snapshot: records(map(Answer.without_candidates, searches), snapshot))
+    def nobody(snapshot: Snapshot) -> list[Identification]:
+        return records(map(Answer.without_candidates, searches), snapshot)
+
+    return searcher.run(run, nobody)
 
 
 def verify(context: Context, searcher: Searcher, subject: str, captures: list[Capture], fmr: float) -> Verification:
@@ -88,6 +128,7 @@ def verify(context: Context, searcher: Searcher, subject: str, captures: list[Ca
     search, owner = Search(probe_batch(context.runtime.worker(state.settings), captures)), owner_keys([subject])
 
     def unknown(snapshot: Snapshot) -> Verification:
+        record(context.store, "verify", snapshot.version, None, "unknown_subject")
         raise UnknownSubjectError(f"{context.store.folder.url} has no subject '{subject}'")
 
     def run(version: OpenVersion) -> Verification:
@@ -107,7 +148,21 @@ def verify(context: Context, searcher: Searcher, subject: str, captures: list[Ca
             code=search.code,
         )
 
-    return searcher.run(run, unknown)
+    result = searcher.run(run, unknown)
+    record(context.store, "verify", result.gallery_version, subject, result.decision)
+    return result
+
+
+def warm_up(context: Context, searcher: Searcher) -> None:
+    """A search with a synthetic image, which is nobody's and so is not recorded."""
+    from veinray.synthesis.capturing import captures
+
+    state = context.store.snapshot().state
+    context.require_same_extractor(state)
+    image = captures(state.settings.modality, 0, 0, 1)[0]
+    answer(searcher, state, [Search(probe_batch(context.runtime.worker(state.settings), [Capture(image)]))], 1, 0.5)
+    searcher.run(lambda version: None, lambda snapshot: None)  # in case the image was rejected
+    context.store.recorder.try_writing()
 
 
 def _require_unchanged(version: OpenVersion, state: State) -> None:

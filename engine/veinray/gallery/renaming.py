@@ -1,6 +1,7 @@
 """Giving a subject another ID, which merges two subjects if it is in use."""
 
 import logging
+from collections.abc import Mapping
 from dataclasses import replace
 
 import pyarrow as pa
@@ -22,7 +23,9 @@ from veinray.store.store import Store
 _LOG = logging.getLogger("veinray")
 
 
-def rename(context: Context, spellings: Spellings, old: str, new: str, merge: bool) -> int:
+def rename(
+    context: Context, spellings: Spellings, old: str, new: str, merge: bool, values: Mapping[str, str | None]
+) -> int:
     store = context.store
 
     def relabel(table: pa.Table, part: Array) -> pa.Table:
@@ -43,8 +46,11 @@ def rename(context: Context, spellings: Spellings, old: str, new: str, merge: bo
             raise UsageError(f"subject '{new}' exists; pass --merge to join the two, which cannot be undone")
         segments = rewrite(store.folder, base.segments, found["row"].to_numpy(), relabel)
         draft = _with_attributes_moved(store, replace(base, segments=segments), old, new)
+        draft = with_values(store, draft, new, values) if values else draft
         latest = store.commit(base, prepare(context, draft), "merge" if taken else "rename")
         record(store, "rename", latest.version, new, "merged" if taken else "renamed", old)
+        if values:
+            record(store, "set", latest.version, new, "changed")
         store.recorder.flush()  # under the lease, since an erasure finds a subject's earlier IDs by this record
         return len(found)
 

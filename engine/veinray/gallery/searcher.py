@@ -2,25 +2,30 @@
 
 import threading
 from collections.abc import Callable
-from dataclasses import dataclass
+from contextlib import suppress
+from dataclasses import dataclass, field, replace
 from typing import TYPE_CHECKING, TypeVar
 
 from veinray.cluster.connection import connect
 from veinray.drafts.caches import missing_caches, repair_caches
 from veinray.drafts.context import Context
 from veinray.errors import CacheError, GalleryError, SupersededError
+from veinray.gallery.subsets import Matching
 from veinray.index.encoder import Encoder
 from veinray.search.cascade import Cascade
 from veinray.search.opening import ShardOpener, ShardPlan, open_shard, read_encoder
 from veinray.search.shard import Shard
 from veinray.search.shards import OneShard, Shards
+from veinray.store.attributes import Conditions
 from veinray.store.folder import Folder
 from veinray.store.snapshot import Snapshot
+from veinray.store.store import Store
 
 if TYPE_CHECKING:
     from veinray.cluster.shards import ShardActors
 
 _T = TypeVar("_T")
+_PARTS_KEPT = 1024  # each is a few numbers
 
 
 @dataclass(frozen=True)
@@ -30,6 +35,20 @@ class OpenVersion:
     snapshot: Snapshot
     encoder: Encoder
     cascade: Cascade
+    _parts: dict[Conditions, "OpenVersion | None"] = field(default_factory=dict, init=False, compare=False)
+
+    def within(self, store: Store, conditions: Conditions) -> "OpenVersion | None":
+        """As if it had only the subjects who meet the conditions; None if nobody does."""
+        if not conditions:
+            return self
+        with suppress(KeyError):
+            return self._parts[conditions]
+        subset = Matching(store.folder.url, self.snapshot.state.attributes, conditions, store.attributes)
+        cascade = self.cascade.within(subset, subjects) if (subjects := len(subset.owners())) else None
+        if len(self._parts) >= _PARTS_KEPT:
+            self._parts.clear()
+        self._parts[conditions] = part = replace(self, cascade=cascade) if cascade and cascade.templates else None
+        return part
 
     @staticmethod
     def of(snapshot: Snapshot, encoder: Encoder, shards: Shards) -> "OpenVersion":
@@ -49,7 +68,7 @@ class OpenVersion:
 
 class Searcher:
     def __init__(self, context: Context) -> None:
-        self._context = context
+        self._context, self.store = context, context.store
         self._opener = ShardOpener(context.runtime.compute.local_device)
         self._actors: ShardActors | None = None
         self._opened: OpenVersion | None = None
@@ -74,7 +93,7 @@ class Searcher:
                     rebuilt.append(fault)
                     self._rebuild(snapshot, fault[1])
 
-        return self._context.store.read(attempt)
+        return self.store.read(attempt)
 
     def close(self) -> None:
         """Release all templates, here and on the cluster."""
@@ -86,7 +105,7 @@ class Searcher:
 
     def _open(self, snapshot: Snapshot) -> OpenVersion:
         with self._lock:
-            old, folder = self._opened, self._context.store.folder
+            old, folder = self._opened, self.store.folder
             if old and old.snapshot is snapshot:
                 return old
             same = old and old.snapshot.model.encoder == snapshot.model.encoder
@@ -106,7 +125,7 @@ class Searcher:
 
     def _rebuild(self, snapshot: Snapshot, damaged: str) -> None:
         """Store new caches. Where that cannot be done, the shards build their own when they are next opened."""
-        store = self._context.store
+        store = self.store
         if store.snapshot() != snapshot:
             raise SupersededError
         segments = {*missing_caches(self._context, snapshot), *(s for s in snapshot.segments if s.name == damaged)}

@@ -58,6 +58,8 @@ def arrow_type(kind: Any) -> pa.DataType:
         return pa.struct([(name, arrow_type(hint)) for name, hint in typing.get_type_hints(kind).items()])
     if origin is list:
         return pa.list_(arrow_type(arguments[0]))
+    if origin is dict:
+        return pa.map_(*map(arrow_type, arguments))
     if origin in (types.UnionType, typing.Union):
         return arrow_type(arguments[0])
     return {int: pa.int64(), float: pa.float64(), bool: pa.bool_()}.get(kind, pa.string())
@@ -69,7 +71,7 @@ def _write_jsonl(file: IO[bytes], records: Iterable[Any], _: pa.DataType) -> Non
 
 def _write_csv(file: IO[bytes], records: Iterable[Any], kind: pa.DataType) -> None:
     def cell(value: Any) -> Any:
-        if isinstance(value, list):
+        if isinstance(value, list | dict):
             return json.dumps(value, ensure_ascii=False, default=vars)
         return spreadsheet.protect(value) if isinstance(value, str) else value
 

@@ -2,7 +2,16 @@
 
 from veinray.results.evaluations import Estimate, Evaluation, Score
 from veinray.results.galleries import CheckReport, Enrolment, Info, Operation, Planned, Receipt, Rejection, Sample
-from veinray.results.searches import Candidate, Decision, Duplicate, Identification, Parts, Stray, Verification
+from veinray.results.searches import (
+    Candidate,
+    Comparison,
+    Decision,
+    Duplicate,
+    Identification,
+    Parts,
+    Stray,
+    Verification,
+)
 from veinray.results.sites import Action, AuditRecord, KeptAttribute, Key, Merge, Role, Subject, SubjectPage
 
 __all__ = [
@@ -10,6 +19,7 @@ __all__ = [
     "AuditRecord",
     "Candidate",
     "CheckReport",
+    "Comparison",
     "Decision",
     "Duplicate",
     "Enrolment",

@@ -68,6 +68,7 @@ class Info:
     format_version: int
     extractor_version: int
     weights_sha256: str
+    attributes: list[str]  # the names that a search may choose by
 
 
 @dataclass(frozen=True)

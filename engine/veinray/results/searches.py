@@ -58,6 +58,23 @@ class Verification:
 
 
 @dataclass(frozen=True)
+class Comparison:
+    """Of two images, with no gallery. If either is rejected, it has no score."""
+
+    a: str
+    b: str
+    quality_a: float | None
+    quality_b: float | None
+    decision: Decision
+    score: float | None = None
+    threshold: float | None = None
+    fmr: float | None = None  # estimated chance that two strangers score this high
+    parts: Parts | None = None
+    error: str | None = None
+    code: Code | None = None  # of the first image that was rejected
+
+
+@dataclass(frozen=True)
 class Duplicate:
     subject_a: str
     subject_b: str

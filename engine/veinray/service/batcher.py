@@ -7,6 +7,7 @@ from concurrent.futures import Executor, Future
 from dataclasses import dataclass
 from typing import Any, Generic, TypeVar
 
+from veinray.gallery.recording import KEY
 from veinray.inputs.capture import Capture
 
 _Answer = TypeVar("_Answer")
@@ -16,18 +17,19 @@ _Answer = TypeVar("_Answer")
 class _Request:
     captures: list[Capture]
     options: dict[str, Any]
+    key: str | None
     answer: Future[Any]
 
 
 class Batcher(Generic[_Answer]):
     def __init__(self, run: Callable[..., list[_Answer]], threads: Executor, most: int) -> None:
-        """`run(a list of captures for each request, **options)` answers up to `most` requests, in order."""
+        """`run(a list of captures for each request, keys=who sent each, **options)` answers up to `most`, in order."""
         self._run, self._threads, self._most = run, threads, most
         self._waiting: list[_Request] = []
         self._lock = threading.Lock()
 
     async def submit(self, captures: list[Capture], **options: Any) -> _Answer:
-        request = _Request(captures, options, Future())
+        request = _Request(captures, options, KEY.get(), Future())
         with self._lock:
             self._waiting.append(request)
         self._threads.submit(self._run_next)
@@ -48,7 +50,8 @@ class Batcher(Generic[_Answer]):
         if not (batch := self._take()):
             return
         try:
-            answers = self._run([request.captures for request in batch], **batch[0].options)
+            keys = [request.key for request in batch]
+            answers = self._run([request.captures for request in batch], keys=keys, **batch[0].options)
             pairs = list(zip(batch, answers, strict=True))
         except Exception as error:
             for request in batch:

@@ -14,8 +14,8 @@ _BODIES = {"multipart/form-data": _FORM, "application/json": _JSON}
 
 
 async def check_fields(request: Request) -> None:
-    """No name may be unknown, in the wrong place, or repeated, except that a form may repeat a list's."""
-    taken = _taken(request.app.openapi(), request.scope["path"], request.method.lower())
+    """No name may be unknown, in the wrong place, or repeated, except for a list's in the query or a form."""
+    taken = _taken(request.app.openapi(), request.scope["route"].path_format, request.method.lower())
     given = {_QUERY: [name for name, _ in request.query_params.multi_items()]}
     if _FORM in taken:
         given[_FORM] = [name for name, _ in (await request.form()).multi_items()]
@@ -27,14 +27,14 @@ async def check_fields(request: Request) -> None:
         for name, count in Counter(names).items():
             if name not in taken[place]:
                 raise UsageError(_misplaced(name, place, taken))
-            if count > 1 and not (place == _FORM and taken[place][name].get("type") == "array"):
+            if count > 1 and not (place != _JSON and taken[place][name].get("type") == "array"):
                 raise UsageError(f"{name}: given {count} times in {place}; give it once")
 
 
 def _taken(document: dict[str, Any], path: str, method: str) -> dict[str, dict[str, Any]]:
     """For each place, the schema of each name that the route reads there."""
     operation = document["paths"][path][method]
-    taken = {_QUERY: {field["name"]: field["schema"] for field in operation.get("parameters", ())}}
+    taken = {_QUERY: {f["name"]: f["schema"] for f in operation.get("parameters", ()) if f["in"] == "query"}}
     for kind, content in operation.get("requestBody", {}).get("content", {}).items():
         model = content["schema"]["$ref"].rpartition("/")[2]
         taken[_BODIES[kind]] = document["components"]["schemas"][model]["properties"]
@@ -43,10 +43,17 @@ def _taken(document: dict[str, Any], path: str, method: str) -> dict[str, dict[s
 
 def _json_names(body: bytes) -> list[str]:
     try:
-        pairs = json.loads(body, object_pairs_hook=tuple)
-    except ValueError as error:
+        value = json.loads(body, object_pairs_hook=_without_repeats)
+    except (ValueError, RecursionError) as error:
         raise UsageError("the body must be JSON") from error
-    return [name for name, _ in pairs] if isinstance(pairs, tuple) else []
+    return list(value) if isinstance(value, dict) else []
+
+
+def _without_repeats(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
+    for name, count in Counter(name for name, _ in pairs).items():
+        if count > 1:
+            raise UsageError(f"{name}: given {count} times in {_JSON}; give it once")
+    return dict(pairs)
 
 
 def _misplaced(name: str, place: str, taken: dict[str, dict[str, Any]]) -> str:

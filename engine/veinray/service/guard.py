@@ -1,21 +1,19 @@
-"""Admitting a request: checking its token, receiving its body within limits of size and time, and counting it."""
+"""Admitting a request: checking its key, receiving its body within limits of size and time, and counting it."""
 
 import asyncio
-import secrets
 import time
 from collections import deque
-from dataclasses import dataclass
 
 from starlette.datastructures import Headers
 from starlette.exceptions import HTTPException
 from starlette.responses import JSONResponse
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
-from veinray.errors import UsageError
+from veinray.gallery.recording import KEY
 from veinray.limits import MAX_UPLOAD_BYTES
+from veinray.service.access import Access, Level, level_for
 
 OPEN_PATHS = frozenset({"/", "/review.js", "/review.css", "/healthz", "/readyz", "/openapi.json"})
-ADMIN_PATHS = frozenset({"/v1/enroll", "/v1/erase"})
 # Requests that have arrived whole and are being answered: about two seconds of searches for a small machine. Changes
 # have the same allowance, counted apart, since they can wait long for other writers.
 MAX_ACTIVE = 64
@@ -31,21 +29,11 @@ _HEADERS = [
 ]
 
 
-@dataclass(frozen=True)
-class Tokens:
-    search: str
-    admin: str | None = None  # without one, nobody may enrol or erase
-
-    def __post_init__(self) -> None:
-        if not self.search or self.search == self.admin:
-            raise UsageError("the service needs a token, and the admin token must differ from it")
-
-
 class Guard:
     """A request takes one of the places only when all of it has arrived, so stalled uploads keep nobody out."""
 
-    def __init__(self, app: ASGIApp, tokens: Tokens) -> None:
-        self._app, self._tokens = app, tokens
+    def __init__(self, app: ASGIApp, access: Access) -> None:
+        self._app, self._access = app, access
         self._active = {"searches": 0, "changes": 0}
         self._arriving_bytes = 0
 
@@ -62,10 +50,14 @@ class Guard:
         if scope["path"] in OPEN_PATHS:  # their bodies are never read
             await self._app(scope, receive, send_with_headers)
             return
-        kind, counted = "changes" if scope["path"] in ADMIN_PATHS else "searches", scope["method"] == "POST"
+        headers, needed = Headers(scope=scope), level_for(scope["path"])
+        kind, counted = "changes" if needed >= Level.ENROLL else "searches", scope["method"] != "GET"
         try:
-            self._check_headers(Headers(scope=scope), needs_admin=kind == "changes")
+            await self._access.caller(authorization := headers.get("authorization", ""), needed)
+            if int(headers.get("content-length", 0)) > MAX_UPLOAD_BYTES:
+                raise HTTPException(413, _TOO_LARGE)
             messages = await self._receive_body(receive)
+            caller = await self._access.caller(authorization, needed)  # it may have been revoked during a slow upload
             if counted and self._active[kind] >= MAX_ACTIVE:
                 raise _busy()
         except HTTPException as refusal:
@@ -79,25 +71,12 @@ class Guard:
         if messages[-1]["type"] == "http.disconnect":
             return
         self._active[kind] += counted
+        previous = KEY.set(caller)
         try:
             await self._app(scope, replay, send_with_headers)
         finally:
+            KEY.reset(previous)
             self._active[kind] -= counted
-
-    def _check_headers(self, headers: Headers, needs_admin: bool) -> None:
-        scheme, _, given = headers.get("authorization", "").partition(" ")
-        given = given.strip() if scheme.lower() == "bearer" else ""
-        search, admin = (
-            bool(token and secrets.compare_digest(given.encode(), token.encode()))
-            for token in (self._tokens.search, self._tokens.admin)
-        )
-        if not (search or admin):
-            cause = "the token is wrong" if given else "send the header 'Authorization: Bearer TOKEN'"
-            raise HTTPException(401, cause, {"WWW-Authenticate": "Bearer"})
-        if needs_admin and not admin:
-            raise HTTPException(403, "this needs the token that the service was given as VEINRAY_ADMIN_TOKEN")
-        if int(headers.get("content-length", 0)) > MAX_UPLOAD_BYTES:
-            raise HTTPException(413, _TOO_LARGE)
 
     async def _receive_body(self, receive: Receive) -> deque[Message]:
         messages: deque[Message] = deque()

@@ -34,9 +34,10 @@ class Metrics:
 
             async def observe(message: Message) -> None:
                 if message["type"] == "http.response.start":
-                    self.seconds.labels(
-                        scope["path"] if scope["path"] in paths else "other", message["status"]
-                    ).observe(time.perf_counter() - start)
+                    path = getattr(scope.get("route"), "path_format", scope["path"])  # without a subject's ID
+                    self.seconds.labels(path if path in paths else "other", message["status"]).observe(
+                        time.perf_counter() - start
+                    )
                 await send(message)
 
             await app(scope, receive, observe)

@@ -12,13 +12,10 @@ from starlette.formparsers import MultiPartParser
 
 from veinray.errors import VeinrayError
 from veinray.gallery.api import Gallery
-from veinray.inputs.capture import Capture
 from veinray.io import files
 from veinray.limits import MAX_UPLOAD_BYTES
+from veinray.service.access import Tokens
 from veinray.service.app import create_app
-from veinray.service.guard import Tokens
-from veinray.settings import Modality
-from veinray.synthesis.capturing import captures
 
 _M_ARENA_MAX = -8  # of glibc's mallopt
 
@@ -26,7 +23,7 @@ _M_ARENA_MAX = -8  # of glibc's mallopt
 def serve(gallery: Gallery, tokens: Tokens, host: str, port: int, announce: Callable[[str], None]) -> None:
     """Until SIGINT or SIGTERM, which let running requests finish. `announce` gets the URL once searches are ready."""
     _configure_process()
-    gallery.identify(Capture(captures(Modality(gallery.info().modality), 0, 0, 1)[0]))
+    gallery.warm_up()
     try:
         listener = socket.create_server((host, port), family=socket.AF_INET6 if ":" in host else socket.AF_INET)
     except OSError as error:

@@ -41,11 +41,12 @@ class PixelBudget:
 
 
 def _read(uploads: list[UploadFile]) -> tuple[list[Capture], int]:
-    """Bytes only: nothing that a client sends is ever taken for a path."""
+    """Bytes only: nothing that a client sends is ever taken for a path. Files of one name are told apart by place."""
     captures, pixels = [], 0
-    for upload in uploads:
+    names = [upload.filename or "image" for upload in uploads]
+    for number, (upload, name) in enumerate(zip(uploads, names, strict=True), 1):
         data = upload.file.read()
         upload.file.close()
-        captures.append(Capture(data, name=upload.filename or "image"))
+        captures.append(Capture(data, name=name if names.count(name) == 1 else f"{name} #{number}"))
         pixels += count_pixels(data)
     return captures, pixels

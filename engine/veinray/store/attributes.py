@@ -54,7 +54,7 @@ class Attributes:
                 named = pc.equal(layer["name"], name)
                 if len(owners):
                     owners = owners.filter(pc.invert(pc.is_in(owners, layer["owner"].filter(named))))
-                wanted = layer["owner"].filter(pc.and_(named, pc.is_in(layer["value"], pa.array(values))))
+                wanted = layer["owner"].filter(pc.and_(named, pc.is_in(layer["value"], pa.array(values, "string"))))
                 owners = pa.concat_arrays([owners, *wanted.chunks])
             return owners
 
@@ -64,8 +64,9 @@ class Attributes:
     def changed(self, state: State, rows: pa.Table) -> State:
         """`state` with these values. It is the same one if they are not new."""
         stored = self.of(state, rows["owner"].to_numpy()).select(["owner", "name", "value"])
-        both = rows.join(stored, ["owner", "name"], right_suffix="_stored", use_threads=False) if len(stored) else None
-        if both is not None:
+        rows = rows.select(ROWS.names)
+        if len(stored):
+            both = rows.join(stored, ["owner", "name"], right_suffix="_stored", use_threads=False)
             rows = both.filter(pc.not_equal(*(pc.fill_null(both[name], "") for name in ("value", "value_stored"))))
         else:
             rows = rows.drop_null()
@@ -85,6 +86,11 @@ class Attributes:
             return state
         rows = _latest(layers)
         return self._with_file(state, [], rows.filter(pc.invert(pc.is_in(rows["owner"], keys))))
+
+    def absent(self, state: State, subjects: pa.ChunkedArray) -> _Owners:
+        """The keys of those who have rows in any file, and are not among these subjects."""
+        rows = pa.concat_tables([ROWS.empty_table(), *self._layers(state.attributes)])
+        return rows["owner"].filter(pc.invert(pc.is_in(rows["subject"], subjects))).to_numpy()
 
     def _with_file(self, state: State, earlier: list[str], rows: pa.Table) -> State:
         rows = rows if earlier else rows.drop_null()

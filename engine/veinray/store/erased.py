@@ -53,7 +53,7 @@ def with_events(folder: Folder, state: State, events: Mapping[bytes, Event]) -> 
 
 
 def with_erased(folder: Folder, state: State, samples: Iterable[bytes]) -> State:
-    now = Event(time.time_ns() // 1000, True)
+    now = Event(_now(folder, state), True)
     return with_events(folder, state, {erased_hash(state.key, sample): now for sample in samples})
 
 
@@ -61,5 +61,10 @@ def with_restored(folder: Folder, state: State, samples: Iterable[bytes]) -> Sta
     """For samples that are being enrolled. Those that were never erased leave no record."""
     if not (erased := erased_set(folder, state)):
         return state
-    now, hashes = Event(time.time_ns() // 1000, False), (erased_hash(k, s) for s in samples for k in state.keys)
+    now, hashes = Event(_now(folder, state), False), (erased_hash(k, s) for s in samples for k in state.keys)
     return with_events(folder, state, dict.fromkeys(erased.intersection(hashes), now))
+
+
+def _now(folder: Folder, state: State) -> int:
+    """After all that the gallery knows of, even if some of that came from a clock that is ahead."""
+    return max([time.time_ns() // 1000, *(event.time + 1 for event in read_events(folder, state).values())])

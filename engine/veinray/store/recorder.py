@@ -10,7 +10,7 @@ from typing import Any
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from veinray.errors import ReadOnlyError, VeinrayError
+from veinray.errors import GalleryError, ReadOnlyError, VeinrayError
 from veinray.store.folder import Folder
 from veinray.store.labels import Labels
 from veinray.store.log import Log
@@ -23,6 +23,7 @@ IDS = ("subject", "other")
 _WRITE_EVERY = 0.5  # seconds, which leaves as long again for the write before a record is a second old
 _TIDY_EVERY = 60  # seconds
 _MOST_WAITING = 1_000_000  # records kept for another try while storage fails
+_READ_ONLY = "it is read-only here, so searches of it are not recorded in its audit trail"
 _LOG = logging.getLogger("veinray")
 
 
@@ -57,13 +58,23 @@ class Recorder:
             try:
                 self._write(records)
             except ReadOnlyError:
-                self._warn("it is read-only here, so what is done with it is not recorded in its audit trail")
+                self._warn(_READ_ONLY)
                 return
             except (VeinrayError, OSError) as error:
                 self._tables.append(records.slice(max(len(records) - _MOST_WAITING, 0)))
                 self._warn(f"its audit trail cannot be written, so records wait in memory ({error})")
                 return
             self._failing = False
+
+    def try_writing(self) -> None:
+        """Give now the warning that the first record would."""
+        try:
+            with self.trail.leases.announce("record"):
+                pass
+        except GalleryError as error:
+            self._warn(
+                _READ_ONLY if isinstance(error, ReadOnlyError) else f"its audit trail cannot be written ({error})"
+            )
 
     def _write(self, records: pa.Table) -> None:
         """An erasure commits, waits for every `record` lease that it sees, and then takes its IDs out of the trail.

@@ -32,7 +32,7 @@ function refusal({ status }, answer) {
     if (status >= 500) return `The proxy got no answer from the service (HTTP ${status}). The service may be down or restarting: try again, then tell the administrator.`;
     return `Something other than the service answered (HTTP ${status}), such as a proxy or a sign-in page. Reload this page, then tell the administrator.`;
   }
-  if (status === 401) return "The token is wrong. Check it, and enter it again at the top of the page.";
+  if (status === 401) return "The key or token is wrong, or was revoked. Check it, and enter it again at the top of the page.";
   if (status === 413) return `${cause} Send fewer or smaller images.`;
   if (status === 408 || status === 429) return `${cause} Try again in a moment.`;
   return status >= 500 ? `${cause} Tell the administrator.` : cause;
@@ -40,8 +40,8 @@ function refusal({ status }, answer) {
 
 async function call(path, options) {
   const token = byId("token").value.trim();
-  if (!token) throw new Error("Enter the service's token at the top of the page.");
-  if (/[^\x20-\x7e]/.test(token)) throw new Error("The token is wrong: it has a character that no token has. Enter it again.");
+  if (!token) throw new Error("Enter your key, or the service's token, at the top of the page.");
+  if (/[^\x20-\x7e]/.test(token)) throw new Error("The key or token is wrong: it has a character that none has. Enter it again.");
   let response;
   try {
     response = await fetch(path, { ...options, headers: { Authorization: `Bearer ${token}` }, signal: AbortSignal.timeout(PATIENCE) });
@@ -50,7 +50,7 @@ async function call(path, options) {
     throw new Error(`The service ${what}. Check your connection and that the service is running, then try again.`);
   }
   const answer = await response.json().catch(() => undefined);
-  if (!response.ok || !answer) throw new Error(refusal(response, answer));
+  if (!response.ok || !answer) throw Object.assign(new Error(refusal(response, answer)), { status: response.status, answer });
   return answer;
 }
 
@@ -59,6 +59,7 @@ function verdict(kind, decision, reason, rejected = "") {
   byId("decision").replaceChildren(...[decision].flat());
   byId("reason").replaceChildren(...[reason].flat());
   byId("rejected").textContent = rejected;
+  byId("hint").textContent = "";
 }
 
 function bar(score, threshold, full) {
@@ -78,7 +79,7 @@ function named({ decision, subject, candidates, threshold }) {
 
 function showVerdict(found) {
   const cause = found.error && `${found.error}${found.code ? ` (code: ${found.code})` : ""}`;
-  if (found.decision === "error") return verdict("error", "Image rejected", [id(found.probe), `: ${cause}`]);
+  if (found.decision === "error") return verdict("error", "Image rejected", found.probe ? [id(found.probe), `: ${cause}`] : cause);
   const rejected = cause ? `Left out: ${cause}` : "";
   if (!found.candidates.length) return verdict("no_match", "No match", "The gallery is empty.", rejected);
   const names = named(found).flatMap((subject, at) => (at ? [" or ", id(subject)] : [id(subject)]));
@@ -134,11 +135,28 @@ function showCandidates(found, overlays) {
   if (people.length && overlays.length) showAlignment(0);
 }
 
-function show({ identification: found, stages, overlays }) {
+function show({ identification: found, stages = {}, overlays = [], hint }) {
   const figure = ([title, src]) => element("figure", {}, element("img", { src, alt: title }), element("figcaption", {}, title));
   byId("stages").replaceChildren(...Object.entries(stages).map(figure));
   showVerdict(found);
+  byId("hint").textContent = hint ?? "";
   if (found.candidates.length) showCandidates(found, overlays);
+}
+
+// A search key may see no pictures, so it gets the decision and the candidates alone.
+async function search(body) {
+  try {
+    return await call("v1/explain", { method: "POST", body });
+  } catch (error) {
+    if (error.status !== 403) throw error;
+  }
+  const hint = "This key may search, and may not see pictures.";
+  try {
+    return { identification: await call("v1/identify", { method: "POST", body }), hint };
+  } catch (error) {
+    if (!error.answer?.code) throw error;
+    return { identification: { decision: "error", error: error.answer.detail, code: error.answer.code, candidates: [] }, hint };
+  }
 }
 
 // Several files are one search.
@@ -152,7 +170,7 @@ async function review(files) {
   try {
     const body = new FormData();
     for (const file of files) body.append("image", await contents(file), file.name);
-    const [answer, info] = await Promise.all([call("v1/explain", { method: "POST", body }), call("v1/info")]);
+    const [answer, info] = await Promise.all([search(body), call("v1/info")]);
     if (turn !== latest) return;
     byId("gallery").textContent = `${info.modality}: ${info.subjects.toLocaleString("en")} subjects, ${info.templates.toLocaleString("en")} templates`;
     show(answer);
