@@ -5,7 +5,7 @@ import os
 import re
 import secrets
 import time
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from datetime import UTC, datetime
 from typing import Any
@@ -59,8 +59,14 @@ class Log:
         with self._reading():
             table = self._table()
             adds = pa.table(table.get_add_actions(flatten=True)).select(["path", "num_records", "size_bytes"])
-            segments = sorted((Segment(*add.values()) for add in adds.to_pylist()), key=lambda segment: segment.name)
-            latest = Snapshot(table.version(), tuple(segments), State.from_dict(self._record(table.version())["state"]))
+            segments = [Segment(*add.values()) for add in adds.to_pylist()]
+        return self.remember(table.version(), segments)
+
+    def remember(self, version: int, segments: Iterable[Segment]) -> Snapshot:
+        """Take this for the newest version. A writer knows its own commit's segments, and need not list them again."""
+        with self._reading():
+            state = State.from_dict(self._record(version)["state"])
+        latest = Snapshot(version, tuple(sorted(segments, key=lambda segment: segment.name)), state)
         if latest.rows != latest.state.templates:
             raise self._folder.damage(LOG, f"lists {latest.rows} templates but counts {latest.state.templates}")
         self._latest, self._stamp = latest, self._stamp_of(latest.version)

@@ -70,7 +70,7 @@ class Store:
         self.log.commit(base, draft, operation, added, removed)
         for name in base.files() - draft.files():
             self.folder.delete(name)
-        return self.snapshot()
+        return self.log.remember(base.version + 1, draft.segments)
 
     def present(self) -> set[str]:
         """The files outside the log, whether or not a version needs them."""
