@@ -14,14 +14,13 @@ import psutil
 import pytest
 
 from tests.support import ROOT
-from veinray.cluster.connection import free_port, private_environment
+from veinray.cluster.connection import private_environment
 
 
 @dataclass
 class Cluster:
     process: subprocess.Popen
     environment: dict
-    dashboard: str
     address: str = ""
 
     def reply(self):
@@ -93,13 +92,13 @@ def private_ray():
 
 
 @contextmanager
-def start_cluster(gpus, port):
-    command = [sys.executable, "-m", "tests.cluster.nodes", str(gpus), str(port)]
+def start_cluster(*gpus):
+    command = [sys.executable, "-m", "tests.cluster.nodes", *map(str, gpus)]
     with (
         private_ray() as environment,
         subprocess.Popen(command, env=environment, text=True, stdin=subprocess.PIPE, stdout=subprocess.PIPE) as process,
     ):
-        cluster = Cluster(process, environment, f"http://127.0.0.1:{port}")
+        cluster = Cluster(process, environment)
         cluster.address = cluster.reply()["address"]
         yield cluster
 
@@ -107,12 +106,12 @@ def start_cluster(gpus, port):
 @pytest.fixture(scope="module")
 def cluster():
     """A head with no CPUs, and two workers with one each."""
-    with start_cluster(0, free_port()) as started:
+    with start_cluster(0, 0) as started:
         yield started
 
 
 @pytest.fixture(scope="module")
 def gpu_cluster():
-    """The same, with two made-up GPUs on each worker."""
-    with start_cluster(2, 0) as started:
+    """The same, with two made-up GPUs on the first worker and one on the second."""
+    with start_cluster(2, 1) as started:
         yield started

@@ -1,10 +1,12 @@
 """deploy/node.sh on a head and two workers with addresses of their own; one is cut off in the middle of the work.
 
 Each node has a network namespace, and a bridge with no way out joins them. `python -m tests.cluster.partition` keeps
-Ray's own timeouts, so it takes minutes. The test suite shortens them.
+Ray's own timeouts, so it takes minutes. The test suite shortens them. Jobs are tested here too, since the
+dashboard that takes them is slow to start.
 """
 
 import os
+import re
 import subprocess
 import sys
 import tempfile
@@ -93,10 +95,22 @@ def head(folder):
         print(f"With {node} cut off, the work ended {time.monotonic() - start:.0f} s later.", flush=True)
         return node, result
 
-    connect("auto")
+    def submit(*entrypoint):
+        options = [
+            "--address",
+            "http://127.0.0.1:8265",
+            "--working-dir",
+            "jobs",
+            "--runtime-env",
+            "jobs/runtime-env.yaml",
+        ]
+        job = subprocess.run(["ray", "job", "submit", *options, "--", *entrypoint], capture_output=True, text=True)
+        return job.returncode, job.stdout + job.stderr
+
+    connect(f"{HEAD}:6379")
     samples, probes = hands(range(10), (0, 1)), hands(range(12), (2,))
     calm = Gallery(folder / "calm", workers=0)
-    gallery = Gallery(folder / "g", address="auto", shards=2)
+    gallery = Gallery(folder / "g", address=f"{HEAD}:6379", shards=2)
     paused = with_pause(samples, 12, folder / "enrolling")
     node, report = cut_off(lambda: gallery.enroll(paused, modality="dorsal"), folder / "enrolling")
     assert (report.enrolled, report.rejections) == (20, [])
@@ -106,8 +120,10 @@ def head(folder):
     ip(f"-n switch link set to-{node} master bridge")
     nodes[node] = start_node(node)
     manifest = write_set(folder / "more.csv", hands([10], (0, 1)))
-    job = ["veinray", "enroll", folder / "g", manifest, "--address", "auto"]
-    subprocess.run(["ray", "job", "submit", "--address", "http://127.0.0.1:8265", "--", *job], check=True)
+    status, log = submit("python", "enroll.py", folder / "g", manifest, "--workers", "1")
+    assert status == 0 and re.search(r"^Enrolling: 2/2, [\d.]+ a second", log, re.MULTILINE), log
+    status, log = submit("python", "identify.py", folder / "none", manifest)
+    assert status != 0 and "no gallery is here" in log and "failed" in log, log
 
     calm.enroll(samples, modality="dorsal")
     calm.enroll(manifest)

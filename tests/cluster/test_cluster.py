@@ -1,6 +1,5 @@
 import json
 import os
-import re
 import time
 from dataclasses import asdict
 from itertools import repeat, takewhile
@@ -12,46 +11,15 @@ import pytest
 from benchmarks.serving import TOKEN, serving
 from tests.cluster.conftest import finish
 from tests.cluster.pause import paused_worker, resume, with_pause
-from tests.support import ROOT, VEINRAY, answers, encoded, hands, image, name, wait_until
+from tests.support import VEINRAY, answers, encoded, hands, image, name, wait_until
 from veinray import Capture, Gallery
 from veinray.cluster.compute import Compute
 from veinray.cluster.connection import connect
-from veinray.drafts import caches
+from veinray.drafts import caches, spreading
 from veinray.errors import ClusterError
 from veinray.settings import Settings
 from veinray.store.store import Store
-
-
-def records(file):
-    return [json.loads(line) | {"gallery_version": 0} for line in file.read_text().splitlines()]
-
-
-def local(path, probes):
-    return [asdict(record) | {"gallery_version": 0} for record in Gallery(path, workers=0).identify(probes)]
-
-
-def test_jobs_give_the_answers_of_one_process(cluster, original, dataset, tmp_path):
-    def submit(*entrypoint):
-        options = [
-            "--address",
-            cluster.dashboard,
-            "--working-dir",
-            ROOT / "jobs",
-            "--runtime-env",
-            ROOT / "jobs/runtime-env.yaml",
-        ]
-        return cluster.run("ray", "job", "submit", *options, "--", *entrypoint)
-
-    gallery, results = tmp_path / "g", tmp_path / "r.jsonl"
-    status, log = submit("python", "enroll.py", gallery, dataset / "enroll.csv", "--modality", "dorsal")
-    assert status == 0 and re.search(r"^Enrolling: 24/24, [\d.]+ a second", log, re.MULTILINE), log
-    status, log = submit(
-        "veinray", "identify", gallery, dataset / "probes.csv", "--output", results, "--shards", 2, "--address", "auto"
-    )
-    assert status == 0, log
-    assert records(results) == local(original, dataset / "probes.csv")
-    status, log = submit("python", "identify.py", tmp_path / "none", dataset / "probes.csv")
-    assert status != 0 and "no gallery is here" in log and "failed" in log
+from veinray.workers.tasks import call_each
 
 
 def unseen_path(path, file):
@@ -69,6 +37,10 @@ class Poison(bytes):
 
 
 def poisoned_batch(path):
+    connect("auto")
+    from veinray.cluster import actors
+
+    actors._BATCH_TRIES, actors._ITEM_TRIES = 1, 2  # each try costs the start of an actor
     report = Gallery(path, address="auto", workers=1).enroll([*hands([30]), Capture(Poison(b"x"), "poison")])
     assert report.enrolled == 1 and [(r.subject, "killed the worker" in r.cause) for r in report.rejections] == [
         ("poison", True)
@@ -93,8 +65,12 @@ def shards_follow_changes(path):
         assert sharded.dedupe() == [] and sharded.verify(name(20), image(20, 1)).decision == "match"
         for cache in os.scandir(f"{path}/cache"):
             os.unlink(cache)
-        sharded.close()
-        assert sharded.identify(probes, exhaustive=True) == Gallery(path).identify(probes, exhaustive=True)
+        for number in (0, 1):  # as new actors would be, without the wait for them
+            sharded._searcher._actors.call(
+                number, lambda actor: actor.__ray_call__.remote(lambda a: a._opener.forget())
+            )
+        assert (found := sharded.identify(probes, exhaustive=True)) and os.listdir(f"{path}/cache")
+        assert found == Gallery(path).identify(probes, exhaustive=True)
         for cache in os.scandir(f"{path}/cache"):
             os.unlink(cache)
         sharded.close()
@@ -103,7 +79,7 @@ def shards_follow_changes(path):
             found = sharded.identify(probes)
         assert not os.listdir(f"{path}/cache") and found == Gallery(path).identify(probes)
         with pytest.raises(ClusterError, match="part of a gallery gives no answer"):
-            shards._TRIES = 2
+            shards._TRIES = 1
             sharded._searcher.run(lambda view: view.cascade.shards.each(getattr, Poison()), None)
 
 
@@ -120,12 +96,22 @@ def test_shards_answer_as_one_and_follow_commits_and_erasures(cluster, path):
     cluster.call(shards_follow_changes, path)
 
 
+def test_the_command_gives_the_answers_of_one_process(cluster, path, dataset, tmp_path):
+    probes, output = dataset / "probes.csv", tmp_path / "r.jsonl"
+    status, log = cluster.run(
+        *VEINRAY, "identify", path, probes, "--output", output, "--address", "auto", "--workers", 1
+    )
+    assert status == 0, log
+    assert list(map(json.loads, output.read_text().splitlines())) == list(map(asdict, Gallery(path).identify(probes)))
+
+
 def test_doctor_looks_from_each_node(cluster, path):
     status, output = cluster.run(*VEINRAY, "doctor", path, "--address", "auto")
     assert status == 0 and output.count(f"): storage: {path}") == 2, output
 
 
 def enrol_and_search_with_pauses(folder):
+    spreading._MIN_ROWS_TO_SEND = 0  # so the workers also sample and index the segments
     samples, probes = hands(range(12), (0, 1)), hands(range(15), (2,))
     gallery, calm = Gallery(f"{folder}/g", address="auto", shards=2), Gallery(f"{folder}/calm", workers=0)
     assert gallery.enroll(with_pause(samples, 12, f"{folder}/enrolling"), modality="dorsal").enrolled == 24
@@ -172,6 +158,8 @@ def pool_that_grows(file):
         assert pool.size == 2
         Path(file).touch()
         for worker in pool.map(process_id, batches, None, None):
+            if not seen:  # as a commit does. The first map has queued batches, which must wait.
+                assert list(pool.map(call_each, [[-1], [-2]], abs, None)) == [[1], [2]]
             seen.add(worker)
     assert len(seen) == pool.size == 3
 

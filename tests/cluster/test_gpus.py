@@ -17,13 +17,14 @@ from veinray.cluster.connection import connect
 from veinray.errors import ClusterError, UsageError
 from veinray.io import waiting
 from veinray.settings import Settings
+from veinray.workers.tasks import probe_batch
 
 
-def joined():
+def joined(gpus=3):
     connect("auto")
     import ray
 
-    wait_until(lambda: ray.available_resources().get("GPU") == 4)
+    wait_until(lambda: ray.available_resources().get("GPU") == gpus)
     return ray
 
 
@@ -33,8 +34,8 @@ def networks_on_the_cpu(ray, log):
 
     class OnCpu(actors.NetworkActor):
         def ready(self):
-            if "_network" not in vars(self):
-                self._network = actors.load_network(self._weights)
+            if not hasattr(self, "noted"):
+                self.noted = True
                 self.note(f"on {ray.get_runtime_context().get_node_id()} {ray.get_gpu_ids()}")
 
         def forward(self, images):
@@ -42,7 +43,7 @@ def networks_on_the_cpu(ray, log):
                 self.note("died")
                 os._exit(1)
             self.note(f"saw {len(images)}")
-            return super().forward(images)
+            return actors.load_network(self._weights)(images)
 
         def note(self, line):
             with open(log, "a") as file:
@@ -54,53 +55,74 @@ def networks_on_the_cpu(ray, log):
 def placement_and_feeding(path, log):
     ray = joined()
     networks_on_the_cpu(ray, log)
-    for fraction in (1, 0.5):
-        Path(log).write_text("")
-        runtime = Gallery(path, address="auto", workers=1, gpu_fraction=fraction)._context.runtime
-        with runtime.pool(Gallery(path)._store.snapshot().state.settings, 1):
-            wait_until(lambda fraction=fraction: Path(log).read_text().count("on") == 4 / fraction)
+    Path(log).write_text("")
+    runtime = Gallery(path, address="auto", workers=1, gpu_fraction=0.5)._context.runtime
+    with runtime.pool(Settings.of("dorsal"), 1) as pool:
+        wait_until(lambda: Path(log).read_text().count("on") == 6)
         places = Counter(Path(log).read_text().splitlines())
-        assert list(places.values()) == [1 / fraction] * 4 and not any(", " in place for place in places), places
-        joined()
-    Gallery(path, address="auto", workers=1).enroll(hands(range(20, 24)))
+        assert list(places.values()) == [2] * 3 and not any(", " in place for place in places), places
+        (probes,) = pool.map(probe_batch, [hands(range(4))], None, None)
     assert re.findall("died|saw .*", Path(log).read_text()) == ["died", "saw 4"]
-    assert Gallery(path).identify(image(22, 1))[0].subject == name(22)
+    expected = probe_batch(runtime.worker(Settings.of("dorsal")), hands(range(4)))
+    assert [probe.views.tobytes() for probe in probes] == [probe.views.tobytes() for probe in expected]
+
+
+def gpus_of(actors, count):
+    import ray
+
+    def held(actor):
+        return len(ray.get(actor.__ray_call__.remote(lambda _: ray.get_gpu_ids())))
+
+    return [actors.call(number, held) for number in range(count)]
 
 
 def sharing(path):
     ray = joined()
     from veinray.cluster import group, shards
 
-    def gpus_of(actors):
-        def count(actor):
-            return len(ray.get(actor.__ray_call__.remote(lambda _: ray.get_gpu_ids())))
-
-        return [actors.call(number, count) for number in (0, 1)]
-
     Gallery(path).enroll(hands([20]))
     store = Gallery(path)._store
-    first, second = (shards.ShardActors(Compute(shards=2, device="cuda")) for _ in range(2))
+    first, second = (shards.ShardActors(Compute(shards=count, device="cuda")) for count in (2, 1))
+    messages, handler = [], logging.Handler()
+    handler.emit = lambda record: messages.append(record.getMessage())
+    logging.getLogger("veinray").addHandler(handler)
     with ExitStack() as stack:
-        for actors, expected in ((first, [1, 1]), (second, [0, 0])):
+        for actors, expected in ((first, [1, 0]), (second, [0])):
             stack.callback(actors.close)
             actors.over(store.folder, store.snapshot())
-            assert gpus_of(actors) == expected
+            assert gpus_of(actors, len(expected)) == expected
             wait_until(lambda: ray.available_resources().get("GPU") == 2)
+        assert messages == ["No GPU is spare for 1 of the shards, so they search on CPUs."] * 2
 
         # Someone else takes the rest. A shard that dies then loses its GPU to them, and goes on without one.
-        holders = [shards._SHARD.options(num_gpus=1).remote() for _ in range(3)]
-        ray.wait([holder.ready.remote() for holder in holders], num_returns=2)
+        holders = [ray.util.placement_group([{"GPU": 1}]) for _ in range(3)]
+        wait_until(lambda: not ray.available_resources().get("GPU"))
         first.call(0, ray.kill)
-        ray.get([holder.ready.remote() for holder in holders])
-        assert gpus_of(first) == [0, 1]
+        assert all(holder.wait(60) for holder in holders)
+        wait_until(lambda: not ray.available_resources().get("GPU"))
+        assert gpus_of(first, 1) == [0]
 
-        messages, handler = [], logging.Handler()
-        handler.emit = lambda record: messages.append(record.getMessage())
-        logging.getLogger("veinray").addHandler(handler)
         waiting._QUIET, group.PATIENCE = 0, 1
         with pytest.raises(ClusterError, match="no room for a worker with 1 GPU in 1 seconds"):
             Gallery(path, address="auto", workers=1).enroll(hands([21]))
         assert sum("Waiting for the cluster to place a worker with 1 GPU" in message for message in messages) == 1
+
+
+def sharing_one(path, log):
+    ray = joined(1)
+    from veinray.cluster import shards
+
+    networks_on_the_cpu(ray, log)
+    Path(log).write_text("died")
+    store, actors = Gallery(path)._store, shards.ShardActors(Compute(shards=1))
+    actors.over(store.folder, store.snapshot())
+    assert gpus_of(actors, 1) == [0]  # the gallery is too small to gain
+    shards._MIN_SCAN_FOR_GPU = 24 * 96
+    actors.over(store.folder, store.snapshot())
+    assert gpus_of(actors, 1) == [1]
+    assert Gallery(path, address="auto", workers=1).enroll(hands(range(20, 24))).enrolled == 4
+    assert "saw 4" in Path(log).read_text() and Gallery(path).identify(image(22, 1))[0].subject == name(22)
+    actors.close()
 
 
 def test_network_actors_get_their_own_gpus_are_fed_by_cpu_workers_and_are_replaced(gpu_cluster, path, tmp_path):
@@ -109,6 +131,12 @@ def test_network_actors_get_their_own_gpus_are_fed_by_cpu_workers_and_are_replac
 
 def test_shards_leave_half_the_gpus_and_a_wait_for_one_is_announced_and_ends(gpu_cluster, path):
     gpu_cluster.call(sharing, path)
+
+
+def test_a_lone_gpu_serves_both_extraction_and_a_search_that_gains_from_it(gpu_cluster, path, tmp_path):
+    """The tests after it have a cluster of one node."""
+    gpu_cluster.tell("kill")
+    gpu_cluster.call(sharing_one, path, tmp_path / "log")
 
 
 def test_an_unusable_gpu_is_an_error_and_not_a_fall_to_the_cpu(gpu_cluster, dataset, tmp_path):
