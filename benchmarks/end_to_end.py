@@ -20,7 +20,7 @@ if __name__ == "__main__":
         _, strangers = synth(folder / "strangers", modality="dorsal", subjects=PROBES, samples=1, seed=22)
         mates.write_text("".join(mates.read_text().splitlines(keepends=True)[: PROBES + 1]))
         truths = [row["subject"] for row in csv.DictReader(mates.read_text().splitlines())]
-        enrolling = veinray("enroll", folder / "g", enroll, "--modality", "dorsal")
+        enrolling = veinray("enroll", folder / "g", enroll, "--modality", "dorsal", "--address", "local")
         searching = veinray("identify", folder / "g", mates, strangers, "--output", folder / "r.jsonl")
         records = [json.loads(line) for line in (folder / "r.jsonl").read_text().splitlines()]
         deduping = veinray("dedupe", folder / "g", "--output", folder / "pairs.jsonl")

@@ -9,7 +9,6 @@ from contextlib import contextmanager
 from pathlib import Path
 
 from veinray.cluster.connection import free_port, private_environment
-from veinray.templates.weights import locate_weights
 
 
 @contextmanager
@@ -18,7 +17,7 @@ def job_runner():
     with tempfile.TemporaryDirectory(dir="/tmp", prefix="b") as home:
         environment = os.environ | private_environment(Path(home))
         environment |= {"PATH": f"{Path(sys.executable).parent}:{os.environ['PATH']}"}
-        environment |= {"VEINRAY_WEIGHTS": locate_weights(), "RAY_TMPDIR": home}
+        environment |= {"RAY_TMPDIR": home}
         port = free_port()
 
         def run(*command, check=True):
