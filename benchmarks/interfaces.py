@@ -11,7 +11,7 @@ from benchmarks.jobs import job_runner
 from benchmarks.processes import veinray
 from benchmarks.report import duration, seconds, table
 from benchmarks.serving import ADMIN_TOKEN, serving
-from veinray import Gallery, evaluate, synth
+from veinray import Gallery, compare, evaluate, synth
 from veinray.inputs.images import read_image
 
 
@@ -68,6 +68,19 @@ def trials(folder):
             lambda g: g.explain(probe).png(),
             post("explain", probe),
         ),
+        Trial(
+            "`compare`",
+            ["compare", probe, other, "--modality", "palm"],
+            lambda g: compare(probe, other, modality="palm"),
+        ),
+        Trial(
+            "`set`",
+            ["set", "GALLERY", mate, "site=north"],
+            lambda g: g.set(mate, site="north"),
+            ("PATCH", f"/v1/subjects/{mate}", {"json": {"attributes": {"site": "north"}}}),
+        ),
+        Trial("`subjects`", ["subjects", "GALLERY"], Gallery.subjects, ("GET", "/v1/subjects", {})),
+        Trial("`audit`", ["audit", "GALLERY"], Gallery.audit, ("GET", "/v1/audit", {})),
         Trial("`dedupe`", ["dedupe", "GALLERY"], Gallery.dedupe, job=True),
         Trial("`info`", ["info", "GALLERY"], Gallery.info, ("GET", "/v1/info", {})),
         Trial("`list`", ["list", "GALLERY"], Gallery.list),

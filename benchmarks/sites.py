@@ -12,6 +12,7 @@ import pyarrow as pa
 from benchmarks.report import duration, table
 from veinray import Gallery, synth
 from veinray.drafts.attributes import with_attributes
+from veinray.gallery import recording
 from veinray.settings import Settings
 from veinray.store.attributes import Attributes
 from veinray.store.recorder import Recorder
@@ -21,11 +22,11 @@ from veinray.store.store import Store
 SUBJECTS, PER_COMMIT = 1_000_000, 50_000
 
 
-def cpu(work):
-    """Of all this process's threads."""
-    start = time.process_time()
+def cpu(work, clock=time.process_time):
+    """By default, of all this process's threads."""
+    start = clock()
     work()
-    return time.process_time() - start
+    return clock() - start
 
 
 def audit(folder):
@@ -48,7 +49,7 @@ def audit(folder):
         gallery._store.recorder,
         (time.time_ns() // 1000, "desk", None, "identify", "match", "a", None, 0),
     )
-    noting = cpu(lambda: [recorder.add(*record) for _ in range(1000)]) / 1000
+    noting = cpu(lambda: [recording.record(gallery._store, "identify", 0) for _ in range(1000)], time.thread_time)
     writing = statistics.median(cpu(lambda: (recorder.add(*record), recorder.flush())) for _ in range(50))
     return [
         (
@@ -56,7 +57,7 @@ def audit(folder):
             duration(statistics.median(r[0] for r in rounds) / len(images)),
         ),
         ("Recorded, over not recorded, one search after another", f"{statistics.median(b / a for a, b in rounds):.3f}"),
-        ("Noting one record, in the search's own thread", f"{noting * 1e6:.1f} µs"),
+        ("Noting one record, in the search's own thread", f"{noting * 1e3:.1f} µs"),
         ("Writing a file of records, in another thread", duration(writing)),
     ]
 
@@ -83,6 +84,7 @@ def attributes(folder):
         ("Storing two attributes, for each of a million subjects", f"{storing / SUBJECTS * 1e6:.1f} µs"),
         ("Choosing a quarter of them, with the files unread", duration(first)),
         ("Choosing another quarter", duration(second)),
+        ("Choosing by year of birth", duration(cpu(lambda: opened.select(names, (("year", ("1980",)),))))),
     ]
 
 

@@ -1,13 +1,15 @@
 """Attributes, and searching part of a gallery by them."""
 
 import pickle
+import shutil
 
 import pyarrow as pa
+import pyarrow.parquet as pq
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from tests.support import everything, flip_byte, hands, image, name, write_set
+from tests.support import ROOT, everything, flip_byte, hands, image, name, write_set
 from veinray import Gallery
 from veinray.errors import UnknownSubjectError, UsageError
 from veinray.gallery.subsets import Matching
@@ -121,6 +123,18 @@ def test_a_subject_that_reextraction_drops_leaves_nothing(tmp_path):
     assert name(1).encode() not in everything(tmp_path / "g") and gallery.check().whole
 
 
+def test_a_gallery_of_format_1_takes_attributes_keys_and_a_trail(tmp_path):
+    gallery = Gallery(shutil.copytree(ROOT / "tests/format-1/gallery", tmp_path / "g"))
+    assert (gallery.info().attributes, gallery.list_keys(), gallery.audit()) == ([], [], [])
+    assert gallery.find_key(gallery.add_key("desk", "search")).role == "search" and gallery.info().format_version == 1
+    gallery.set("002", site="north")
+    assert gallery.identify(ROOT / "tests/format-1/probe.png", where="site=north")[0].subject == "002"
+    assert [record.operation for record in gallery.audit(subject="002")] == [
+        "set",
+        "identify",
+    ] and gallery.check().whole
+
+
 def test_pages_hold_each_subject_once(gallery):
     first = gallery.subjects(limit=6)
     last = gallery.subjects(limit=6, after=first.next)
@@ -142,3 +156,12 @@ def test_the_files_say_what_a_dictionary_would(tmp_path_factory, changes):
     assert stored == {cell: value for cell, value in model.items() if value} and len(state.attributes) <= 5
     chosen = attributes.select(state.attributes, (("a", ("x", "y")), ("b", ("x",))))
     assert sorted(chosen) == [n for n in range(10) if model.get((n, "a")) and model.get((n, "b")) == "x"]
+
+
+def test_a_file_whose_row_groups_have_other_values_selects_rightly(tmp_path):
+    values = ["x", "y", "z", "y", "x", None]
+    rows = pa.table([[*range(6)], list("012345"), list("aabbaa"), values], ROWS.names).cast(ROWS)
+    pq.write_table(rows, tmp_path / "rows", row_group_size=2)
+    file = Folder(tmp_path).add("attributes", ".parquet", (tmp_path / "rows").read_bytes())
+    chosen = [Attributes(Folder(tmp_path)).select([file], (c,)).tolist() for c in [("a", ("x",)), ("b", ("y",))]]
+    assert chosen == [[0, 4], [3]]

@@ -122,7 +122,12 @@ def test_an_erasure_discards_its_own_gallerys_unfinished_uploads(s3):
     gallery = Gallery("s3://veins/up")
     gallery.enroll(hands(range(3)), modality="dorsal")
     client = Session().create_client("s3", "us-east-1", endpoint_url=os.environ["AWS_ENDPOINT_URL"])
-    for key in ("up/segments/killed.parquet", "up/cache/killed.cache", "up2/segments/running.parquet"):
+    for key in (
+        "up/segments/killed.parquet",
+        "up/cache/killed.cache",
+        "up/audit/killed.parquet",
+        "up2/segments/running.parquet",
+    ):
         upload = client.create_multipart_upload(Bucket="veins", Key=key)["UploadId"]
         client.upload_part(Bucket="veins", Key=key, UploadId=upload, PartNumber=1, Body=name(1).encode())
     gallery.erase(name(1))

@@ -95,7 +95,8 @@ def enroll(
 
 def finish(rejections: Sequence[Rejection], summary: str, table: str | None = None) -> None:
     for rejection in rejections[: _SHOWN if table else None]:
-        say(f"{'withheld' if rejection.code == 'withheld' else 'rejected'}: {rejection.path}: {rejection.cause}")
+        line = f"{rejection.path}: {rejection.cause}"
+        say(f"withheld: {line}" if rejection.code == "withheld" else f"rejected: {line} (code: {rejection.code})")
     if table and len(rejections) > _SHOWN:
         say(f"{table} lists the rest")
     say(summary)

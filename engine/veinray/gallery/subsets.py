@@ -3,6 +3,7 @@
 from collections import defaultdict
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
+from functools import lru_cache
 from typing import Any
 
 from numpy.typing import NDArray
@@ -43,7 +44,13 @@ class Matching:
     opened: Attributes | None = field(default=None, compare=False)  # this process's, which has read the files
 
     def owners(self) -> NDArray[Any]:
-        return (self.opened or Attributes(Folder(self.url))).select(self.files, self.conditions)
+        return (self.opened or _of_gallery(self.url)).select(self.files, self.conditions)
 
     def __reduce__(self) -> tuple[Any, ...]:
         return Matching, (self.url, self.files, self.conditions)
+
+
+@lru_cache(1)
+def _of_gallery(url: str) -> Attributes:
+    """For a shard in another process, which serves one gallery."""
+    return Attributes(Folder(url))

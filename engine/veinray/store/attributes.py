@@ -6,7 +6,7 @@ A change writes only its own rows, so its cost does not grow with the gallery.
 from collections.abc import Sequence
 from dataclasses import replace
 from functools import reduce
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import pyarrow as pa
@@ -33,10 +33,19 @@ Conditions = tuple[tuple[str, tuple[str, ...]], ...]  # each name, with the valu
 _Owners = np.ndarray[Any, Any]
 
 
+class _Column(NamedTuple):
+    """One attribute in one file, laid out for choosing subjects by it."""
+
+    owners: pa.Array
+    values: pa.DictionaryArray
+
+
 class Attributes:
     def __init__(self, folder: Folder) -> None:
         self._folder = folder
         self._copies: dict[str, pa.Table] = {}
+        self._columns: dict[str, dict[str, _Column]] = {}  # by file and attribute
+        self._last: tuple[tuple[Sequence[str], Conditions], _Owners] | None = None
 
     def of(self, state: State, owners: _Owners | None = None) -> pa.Table:
         """The current values of these subjects, or of all."""
@@ -47,19 +56,23 @@ class Attributes:
 
     def select(self, names: Sequence[str], conditions: Conditions) -> _Owners:
         """The keys of the subjects that meet all the conditions, by the files with these names."""
+        if (last := self._last) and last[0] == (names, conditions):  # a shard in this process asks again
+            return last[1]
+        known = self._columns
+        self._columns = columns = {file: known[file] if file in known else self._read_columns(file) for file in names}
 
         def meeting(name: str, values: tuple[str, ...]) -> pa.Array:
             owners = pa.array([], pa.uint64())
-            for layer in self._layers(names):
-                named = pc.equal(layer["name"], name)
+            for column in filter(None, (own.get(name) for own in columns.values())):
                 if len(owners):
-                    owners = owners.filter(pc.invert(pc.is_in(owners, layer["owner"].filter(named))))
-                wanted = layer["owner"].filter(pc.and_(named, pc.is_in(layer["value"], pa.array(values, "string"))))
-                owners = pa.concat_arrays([owners, *wanted.chunks])
+                    owners = owners.filter(pc.invert(pc.is_in(owners, _shared(owners, column.owners))))
+                wanted = pc.take(pc.is_in(column.values.dictionary, pa.array(values, "string")), column.values.indices)
+                owners = pa.concat_arrays([owners, column.owners.filter(wanted)])
             return owners
 
-        smallest_first = sorted((meeting(*condition) for condition in conditions), key=len)
-        return reduce(lambda few, many: many.filter(pc.is_in(many, few)), smallest_first).to_numpy()
+        chosen = reduce(_shared, (meeting(*condition) for condition in conditions)).to_numpy()
+        self._last = (names, conditions), chosen
+        return chosen
 
     def changed(self, state: State, rows: pa.Table) -> State:
         """`state` with these values. It is the same one if they are not new."""
@@ -109,6 +122,18 @@ class Attributes:
 
     def _read(self, name: str) -> pa.Table:
         return files.mapped_table(pq.ParquetFile(pa.BufferReader(self._folder.read_checked(name))).read().cast(ROWS))
+
+    def _read_columns(self, name: str) -> dict[str, _Column]:
+        file = pq.ParquetFile(pa.BufferReader(self._folder.read_checked(name)), read_dictionary=["name", "value"])
+        owners, names, values = (column.combine_chunks() for column in file.read(["owner", "name", "value"]).columns)
+        masks = {name: pc.equal(names.indices, code) for code, name in enumerate(names.dictionary.to_pylist())}
+        return {name: _Column(owners.filter(mask), values.filter(mask)) for name, mask in masks.items()}
+
+
+def _shared(first: pa.Array, second: pa.Array) -> pa.Array:
+    """What both hold. Only the shorter is hashed."""
+    few, many = sorted((first, second), key=len)
+    return many.filter(pc.is_in(many, few))
 
 
 def known_with(state: State, names: Sequence[str]) -> tuple[str, ...]:

@@ -107,6 +107,7 @@ class Trail:
             self.leases.outlast("record", self.leases.held["tidy"])
             for name in unfinished:  # their writers were killed
                 self._folder.delete(name)
+            self._folder.abort_uploads(AUDIT)  # likewise; a living writer whose upload this hits tries again
             files = self._files()
             change = prepare(self._read(file.name) for file in files)
             for file in files:
