@@ -1,5 +1,6 @@
 # The search service, reachable inside the Kubernetes cluster only. Put an ingress with TLS in front of it.
 #   kubectl create secret generic veinray-tokens --from-literal=VEINRAY_TOKEN=... --from-literal=VEINRAY_ADMIN_TOKEN=...
+# Or give each client a key with `veinray keys add`, and leave the secret out.
 apiVersion: apps/v1
 kind: Deployment
 metadata:
@@ -19,7 +20,7 @@ spec:
           image: veinray:0.1.0
           command: [veinray, serve, /data/gallery, --host, 0.0.0.0, --port, "8000"]
           envFrom:
-            - secretRef: {name: veinray-tokens}
+            - secretRef: {name: veinray-tokens, optional: true}
           ports:
             - containerPort: 8000
           readinessProbe:

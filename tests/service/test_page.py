@@ -1,13 +1,14 @@
 import os
 import re
 import subprocess
+from urllib.parse import quote
 
 import numpy as np
 import pytest
 from playwright.sync_api import expect, sync_playwright
 
-from benchmarks.serving import TOKEN
-from tests.support import encoded, image, name, program, wait_until
+from benchmarks.serving import ADMIN_TOKEN, TOKEN
+from tests.support import ROOT, encoded, image, name, program, wait_until
 from veinray import Gallery
 from veinray.cluster.connection import free_port
 
@@ -33,6 +34,7 @@ http {
   server {
     listen 127.0.0.1:PORT;
     location /up/ { proxy_pass SERVICE/; }
+    ADVISED
     location /down/ { proxy_pass SERVICE/; }
     location /down/v1/ { proxy_pass http://unix:stopped.sock; }
     location /portal/ { proxy_pass SERVICE/; }
@@ -40,6 +42,9 @@ http {
   }
 }
 """
+
+ADVISED = re.search(r"```nginx(.*?)```", (ROOT / "docs/service.md").read_text(), re.DOTALL)[1]
+ADVISED = ADVISED.replace("http://127.0.0.1:8000", "SERVICE")
 
 expect.set_options(timeout=60_000)
 
@@ -66,7 +71,9 @@ def page(browser):
 def proxy(service, tmp_path):
     """nginx's process and its URL."""
     port = str(free_port())
-    (tmp_path / "nginx.conf").write_text(NGINX.replace("PORT", port).replace("SERVICE", service.url))
+    (tmp_path / "nginx.conf").write_text(
+        NGINX.replace("ADVISED", ADVISED).replace("PORT", port).replace("SERVICE", service.url)
+    )
     command = [program("nginx"), "-p", tmp_path, "-c", "nginx.conf", "-e", "error.log"]
     if os.getuid() == 0:
         command += ["-g", "user root;"]
@@ -200,3 +207,12 @@ def test_behind_a_proxy_it_works_and_says_what_went_wrong(page, proxy):
     process.wait()
     choose(page, image(1, 2))
     expect(page.locator("#reason")).to_contain_text("The service cannot be reached")
+
+
+def test_the_manuals_proxy_settings_pass_ids_and_queries_unchanged(proxy, service, served):
+    Gallery(served).enroll(image(33), subject=(subject := "a//b/../c?d %41"))
+    with service.client(ADMIN_TOKEN) as client:
+        base = f"{proxy[1]}/veinray"
+        assert client.get(f"{base}/v1/subjects/{quote(subject, safe='')}").json()["subject"] == subject
+        found = client.post(f"{base}/v1/identify?top=2", files={"image": encoded(image(33, 1))}).json()
+        assert len(found["candidates"]) == 2 and "veinray review" in client.get(f"{base}/").text
