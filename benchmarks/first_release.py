@@ -12,7 +12,8 @@ from veinray.store.store import Store
 
 
 def as_first_release(settings: Settings) -> Settings:
-    return replace(settings, extractor=1, descriptor=replace(settings.descriptor, small=False))
+    descriptor, superpixels = replace(settings.descriptor, small=False), replace(settings.superpixels, rounds=10)
+    return replace(settings, extractor=1, descriptor=descriptor, superpixels=superpixels)
 
 
 def empty_gallery(path, settings: Settings) -> Gallery:

@@ -16,13 +16,13 @@ from sklearn.svm import SVC
 from benchmarks.real import MAIN, RUNTIME, RealSet
 from benchmarks.report import table
 from veinray.evaluation.metrics import Tradeoff, equal_error_rate, far_at_zero_frr, frr_at
-from veinray.extractor1.acquire import find_region
 from veinray.index.encoder import Encoder
 from veinray.inputs.images import read_image
 from veinray.kernels.arrays import unit_rows
 from veinray.kernels.threads import chunks, cores, ordered_map
 from veinray.regions.region import square
 from veinray.stages.catalogue import template_type
+from veinray.stages.extraction import region_of
 from veinray.stages.wspm import spm, wspm
 from veinray.templates.lbp import square_codes
 from veinray.templates.scf import contrast_weights, pyramid_pool
@@ -41,7 +41,7 @@ def regions_of(real):
         later = [capture for capture in own if capture.session != own[0].session] or own[3:]
         if len(later) >= 3 and len(subjects) < 150:
             subjects.append(
-                [find_region(read_image(capture.image), real.settings).pixels for capture in own[:3] + later[:3]]
+                [region_of(read_image(capture.image), real.settings).pixels for capture in own[:3] + later[:3]]
             )
     return np.array(subjects)
 

@@ -1,5 +1,6 @@
 """The real sets. DATA holds a folder for each, with all.csv, enroll3.csv, enroll1.csv and probes.csv."""
 
+from collections import defaultdict
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from functools import cache
@@ -31,14 +32,28 @@ class RealSet:
     name: str
     profile: str = "default"
     extractor: int = EXTRACTOR_VERSION
+    framed: bool = False  # its ready regions are to be laid on frames, and so become raw captures
 
     @property
     def settings(self) -> Settings:
-        settings = Settings.of(self.name.partition("-")[0], self.name in ("palm", "finger"), self.profile)
+        cropped = self.name in ("palm", "finger") and not self.framed
+        settings = Settings.of(self.name.partition("-")[0], cropped, self.profile)
         return as_first_release(settings) if self.extractor == 1 else settings
 
     def captures(self, manifest: str) -> list[Capture]:
         return list(Captures(self.data / self.name / f"{manifest}.csv", labelled=True))
+
+    def mates(self, most: int) -> list[Capture]:
+        """About so many probes of the enrolled subjects, evenly spread."""
+        enrolled = {capture.subject for capture in self.captures("enroll1")}
+        probes = [capture for capture in self.captures("probes") if capture.subject in enrolled]
+        return probes[:: -(-len(probes) // most)]
+
+    def by_subject(self) -> dict[str, list[Capture]]:
+        own = defaultdict(list)
+        for capture in self.captures("all"):
+            own[capture.subject].append(capture)
+        return own
 
     def samples(self, manifest: str) -> list[Sample]:
         return self.extracted(self.captures(manifest))
@@ -92,6 +107,10 @@ class Rates:
             mated,
             len(pairs) - mated,
         )
+
+    @property
+    def right(self) -> int:
+        return round(self.accepted * self.mated / 100)
 
     def __str__(self) -> str:
         return f"{self.rank1:.1f} / {abs(self.fnir):.1f}"

@@ -51,6 +51,7 @@ class SuperpixelSettings:
     levels: int  # L of equation 5
     grid: int = 16  # 256 superpixels, the paper's best
     compactness: float = 0.2  # N_c: lower follows veins more closely, and noise too
+    rounds: int = 10  # of SLIC, as in Achanta et al. (2012); three match as well
     words: int = 64  # M of equation 6, which the paper does not give
 
     @property
@@ -108,7 +109,7 @@ _PROFILES = {
     # features are lines and junctions where the fifth's are parts of objects.
     Profile.DEFAULT: (
         DescriptorSettings(side=112, blocks=4, clahe=True, whitened=True, small=True),
-        SuperpixelSettings(radius=3, blur=1.0, rooted=True, levels=3),
+        SuperpixelSettings(radius=3, blur=1.0, rooted=True, levels=3, rounds=3),
         True,
     ),
     Profile.PAPER: (

@@ -28,9 +28,17 @@ def test_the_threshold_rises_with_the_gallery_and_inverts_to_its_rate(rate, size
 
 @pytest.mark.parametrize(
     ("parts", "score"),
-    [((5, 5, 0), 7), ((20, 0, 0), 1.2), ((0, 5, 10), 11), ((5, 5, np.nan), 7), ((20, np.nan, np.nan), 12)],
+    [
+        ((5, 5, 3), 7),
+        ((0, 5, 9), 10.2),
+        ((5, 5, np.nan), 7),
+        ((20, np.nan, np.nan), 12),
+        ((20, 0, 0), 1.2),  # appearance alone
+        ((0, 1, 10), 3),  # texture alone, as marks on a sensor give
+        ((0, 10, 1), 2.6),  # coarse ridges alone, as blur gives
+    ],
 )
-def test_a_score_is_the_best_mix_and_appearance_cannot_outrun_the_ridges(parts, score):
+def test_a_score_is_the_best_mix_and_no_part_outruns_the_ridges(parts, score):
     record = np.zeros(1, PARTS)
     for name, part in zip(NAMES, parts, strict=True):
         record[name] = part
@@ -39,7 +47,7 @@ def test_a_score_is_the_best_mix_and_appearance_cannot_outrun_the_ridges(parts, 
 
 def test_ridges_count_for_less_the_better_two_images_correlate_by_chance():
     parts = np.zeros(3, PARTS)
-    parts["ridges"], parts["chance"] = 10, (0.05, 0.1, 0.2)
+    parts["ridges"], parts["texture"], parts["chance"] = 10, np.nan, (0.05, 0.1, 0.2)
     assert CALIBRATION.fuse(parts) == pytest.approx([8, 8, 1])
 
 

@@ -11,8 +11,8 @@ from tests.support import image
 from veinray.errors import ImageError
 from veinray.regions.acquire import find_region
 from veinray.regions.finger import WIDTH_SHARE
-from veinray.regions.quality import assess
-from veinray.settings import Modality
+from veinray.settings import Modality, Settings
+from veinray.stages.extraction import acquire
 
 CHANGES = [
     changes.turned,
@@ -27,7 +27,7 @@ CHANGES = [
 
 
 def region(pixels, modality, side=128):
-    return find_region(pixels, Modality(modality), False, side)
+    return find_region(pixels, Modality(modality), side)
 
 
 def likeness(a, b):
@@ -75,7 +75,7 @@ def test_a_finger_is_told_from_any_background(lay):
 @pytest.mark.parametrize("modality", list(Modality))
 def test_every_synthetic_capture_gives_a_good_region(modality):
     for subject in range(25):
-        assert assess(region(image(subject, 0, modality), modality)) > 0.5
+        assert acquire(image(subject, 0, modality), Settings.of(modality))[1] > 0.5
 
 
 @pytest.mark.parametrize("modality", list(Modality))
@@ -109,10 +109,9 @@ def test_any_picture_gives_a_region_or_a_coded_refusal(modality, cropped, size, 
     coarse = np.random.default_rng(seed).integers(256, size=(blobs, blobs), dtype=np.uint8)
     pixels = cv2.resize(coarse, size, interpolation=cv2.INTER_CUBIC)
     try:
-        found = find_region(np.uint8(pixels > 150) * 200 if hard else pixels, modality, cropped, 128)
-        quality = assess(found)
+        found, quality = acquire(np.uint8(pixels > 150) * 200 if hard else pixels, Settings.of(modality, cropped))
     except ImageError as error:
         assert error.code != "unreadable"
     else:
-        assert found.pixels.shape == found.skin.shape == (128, 128) and 0 < quality <= 1
+        assert found.pixels.shape == found.skin.shape == (192, 192) and 0 < quality <= 1
         assert np.isfinite(found.outline).all()

@@ -7,26 +7,30 @@ import pytest
 
 from tests.support import image
 from veinray.errors import ImageError
+from veinray.regions import quality
 from veinray.regions.acquire import find_region
-from veinray.regions.inversion import looks_inverted
-from veinray.regions.quality import assess
+from veinray.regions.measures import measure
 from veinray.settings import Modality
 
 NOISE = np.random.default_rng(0).standard_normal((128, 128))
 ROWS = np.arange(128)[:, None]
 
 
+def assess(region):
+    return quality.assess(measure(region))
+
+
 @cache
 def clean(modality, subject=0):
-    return find_region(image(subject, 0, modality), modality, False, 128)
+    return find_region(image(subject, 0, modality), modality, 128)
 
 
 def spoilt(region, spoil):
     return replace(region, pixels=np.rint(spoil(region.pixels)).clip(0, 255).astype(np.uint8))
 
 
-def compressed(pixels, quality):
-    return cv2.imdecode(cv2.imencode(".jpg", pixels, (cv2.IMWRITE_JPEG_QUALITY, quality))[1], cv2.IMREAD_GRAYSCALE)
+def compressed(pixels, level):
+    return cv2.imdecode(cv2.imencode(".jpg", pixels, (cv2.IMWRITE_JPEG_QUALITY, level))[1], cv2.IMREAD_GRAYSCALE)
 
 
 # Each fault, and a milder and a worse amount of it.
@@ -51,7 +55,7 @@ def test_quality_falls_with_each_fault_and_the_image_is_kept(modality, fault):
 @pytest.mark.parametrize("modality", list(Modality))
 @pytest.mark.parametrize("smear", [(25, 1), (1, 25)])
 def test_quality_falls_with_motion_either_way(modality, smear):
-    moving = [find_region(cv2.blur(image(subject, 0, modality), smear), modality, False, 128) for subject in range(4)]
+    moving = [find_region(cv2.blur(image(subject, 0, modality), smear), modality, 128) for subject in range(4)]
     assert all(assess(region) < assess(clean(modality, subject)) for subject, region in enumerate(moving))
 
 
@@ -66,7 +70,7 @@ def test_quality_falls_with_the_skin_in_view():
 
 @pytest.mark.parametrize("modality", list(Modality))
 def test_quality_does_not_depend_on_the_side_or_the_exposure(modality):
-    larger = find_region(image(0, 0, modality), modality, False, 224)
+    larger = find_region(image(0, 0, modality), modality, 224)
     for region in (larger, spoilt(clean(modality), lambda pixels: pixels / 2)):
         assert assess(region) == pytest.approx(assess(clean(modality)), abs=0.08)
 
@@ -85,10 +89,3 @@ def test_a_useless_region_is_rejected_with_its_code(code, spoil):
     with pytest.raises(ImageError) as raised:
         assess(spoilt(clean(Modality.DORSAL), spoil))
     assert raised.value.code == code
-
-
-@pytest.mark.parametrize("modality", list(Modality))
-def test_negatives_look_inverted(modality):
-    regions = [clean(modality, subject) for subject in range(6)]
-    assert np.mean([looks_inverted(region) for region in regions]) < -0.1
-    assert np.mean([looks_inverted(spoilt(region, np.invert)) for region in regions]) > 0.1

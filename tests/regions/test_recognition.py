@@ -7,8 +7,8 @@ from benchmarks import changes
 from tests.support import image
 from veinray.errors import ImageError
 from veinray.regions.acquire import find_region
-from veinray.regions.quality import assess
-from veinray.settings import Modality
+from veinray.settings import Modality, Settings
+from veinray.stages.extraction import acquire
 
 every_gallery = pytest.mark.parametrize(
     ("modality", "cropped"), [(modality, cropped) for modality in Modality for cropped in (False, True)]
@@ -17,12 +17,12 @@ every_gallery = pytest.mark.parametrize(
 
 def refusal(pixels, modality, cropped=False):
     with pytest.raises(ImageError) as raised:
-        assess(find_region(np.clip(pixels, 0, 255).astype(np.uint8), Modality(modality), cropped, 128))
+        acquire(np.clip(pixels, 0, 255).astype(np.uint8), Settings.of(modality, cropped))
     return raised.value
 
 
 def ready_region(modality, subject=0):
-    pixels = find_region(image(subject, 0, modality), Modality(modality), False, 128).pixels
+    pixels = find_region(image(subject, 0, modality), Modality(modality), 128).pixels
     return cv2.resize(pixels, (200, 80)) if modality == "finger" else pixels
 
 
@@ -80,4 +80,4 @@ def test_a_raw_capture_is_refused_by_a_gallery_of_ready_regions(modality):
 def test_ready_regions_are_accepted(modality, change):
     random = np.random.default_rng(0)
     for subject in range(4):
-        assert assess(find_region(change(ready_region(modality, subject), random), modality, True, 128)) > 0.2
+        assert acquire(change(ready_region(modality, subject), random), Settings.of(modality, True))[1] > 0.2

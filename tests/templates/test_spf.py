@@ -6,7 +6,7 @@ from tests.support import image
 from veinray.extractor1.acquire import find_region
 from veinray.settings import Settings
 from veinray.templates.lbp import UNIFORM_BINS, circle_codes, square_codes
-from veinray.templates.slic import ROUNDS, slic
+from veinray.templates.slic import slic
 from veinray.templates.spf import equalise, summarise
 
 SETTINGS = Settings.of("palm")
@@ -42,7 +42,7 @@ def naive_slic(pixels, grid, compactness):
         for r in range(step // 2, len(pixels), step)
         for c in range(step // 2, len(pixels), step)
     ]
-    for _ in range(ROUNDS):
+    for _ in range(10):
         best = np.full(pixels.shape, np.inf)
         for label, (r, c, level) in enumerate(centres):
             top, left = (np.clip(int(at - step + 1), 0, len(pixels) - 2 * step) for at in (r, c))

@@ -1,4 +1,4 @@
-"""Prune VGG-16 on synthetic regions, and write the package's small network."""
+"""Prune VGG-16 on synthetic regions, and write the package's small network and its map for a half turn."""
 
 import argparse
 from pathlib import Path
@@ -10,6 +10,9 @@ import torch
 from training.descriptor.captures import MODALITIES, capture_pairs
 from training.descriptor.network import load_parent, save
 from training.descriptor.pruning import prune
+from training.descriptor.turning import fit_half_turn
+from veinray.templates.network import load_network
+from veinray.templates.weights import HALF_TURN, load_small_weights
 
 # 1.3 million weights. The CPU kernels need multiples of 16, and SPP-SCF needs the last to be 512.
 WIDTHS = (16, 32, 48, 48, 80, 80, 96, 160, 160, 512)
@@ -28,6 +31,7 @@ def main() -> None:
 
     images = np.concatenate([capture_pairs(random, modality, 4)[0] for modality in MODALITIES * 20])
     save(prune(load_parent(), WIDTHS, images), options.output)
+    fit_half_turn(load_network(load_small_weights(options.output)), random, options.output.with_name(HALF_TURN.name))
 
 
 if __name__ == "__main__":

@@ -18,7 +18,9 @@ LEAST_RATE = 1e-15  # far beyond what any gallery can show, and well within floa
 
 
 _CHANCE_POWER = 3  # 1 would only undo the chance correlation, and blurred strangers share their large creases too
-_APPEARANCE_LEAD = 2  # deviations by which an appearance score may exceed the ridges': no real mate needed more
+# Poor images can agree at one scale, and mates agree at all. So no part may lead the other ridge stages' best by more
+_LEAD = 2  # deviations,
+_SURE, _SURE_GAIN = 4, 2  # except that a ridge stage may gain so many more for each by which they exceed this
 
 
 @dataclass(frozen=True)
@@ -45,9 +47,12 @@ class Calibration:
             / self.deviations[name]
             for name, mean in self.means.items()
         }
-        if others := [score for name, score in scores.items() if name not in self.appearance]:
-            limit = np.fmax.reduce(others) + _APPEARANCE_LEAD
-            scores |= {name: np.fmin(scores[name], limit) for name in self.appearance}
+        veins = {name: score for name, score in scores.items() if name not in self.appearance}
+        for name, score in scores.items():
+            if others := [other for their, other in veins.items() if their != name]:
+                support = np.fmax.reduce(others)
+                limit = support + _LEAD + (name in veins) * _SURE_GAIN * np.maximum(support - _SURE, 0)
+                scores[name] = np.where(score > limit, limit, score)
         return scores
 
     def fuse(self, parts: NDArray[Any]) -> NDArray[Any]:

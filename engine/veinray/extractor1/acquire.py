@@ -5,7 +5,8 @@ from veinray.extractor1.finger import finger_region
 from veinray.extractor1.palm import palm_region
 from veinray.kernels.arrays import Grey
 from veinray.regions.cropped import cropped_region
-from veinray.regions.recognition import require_a_picture
+from veinray.regions.network import Kind
+from veinray.regions.recognition import require_no_other_thing
 from veinray.regions.region import SIDE, Region, shrink
 from veinray.settings import Modality, Settings
 
@@ -13,11 +14,12 @@ _FINDERS = {Modality.FINGER: finger_region, Modality.DORSAL: dorsal_region, Moda
 
 
 def find_region(capture: Grey, settings: Settings) -> Region:
-    require_a_picture(capture)
     side = max(SIDE, settings.descriptor.side)
     if (factor := max(capture.shape) // (5 * side)) > 1:  # averaging by a whole factor is many times quicker
         height, width = (length // factor * factor for length in capture.shape)
         capture = shrink(capture[:height, :width], max(height, width) // factor)
     if settings.cropped:
         return cropped_region(capture, side, lay_across=settings.modality == Modality.FINGER)
-    return _FINDERS[settings.modality](capture, side)
+    region = _FINDERS[settings.modality](capture, side)
+    require_no_other_thing(Kind.of(settings.modality), capture, region)
+    return region

@@ -55,3 +55,9 @@ def _temporary_cache(compiled: str) -> str:
 def unit_rows(rows: Array) -> Array:
     """Scale each row to length 1. A row of zeros stays so."""
     return rows / np.maximum(np.sqrt(np.einsum("...i,...i", rows, rows))[..., None], 1e-12)
+
+
+def quantile(values: Array, share: float) -> float:
+    """With no interpolation, which makes it several times quicker than NumPy's on a few thousand values."""
+    place = int(share * len(values))
+    return float(np.partition(values, place)[place])

@@ -14,7 +14,9 @@ from numba.core import cgutils
 from numba.extending import intrinsic, models, overload, register_model
 
 LANES = 16
+QUARTER = LANES // 4
 _VECTOR = ir.VectorType(ir.FloatType(), LANES)
+_QUARTER = ir.VectorType(ir.FloatType(), QUARTER)
 _INT = ir.IntType(32)
 
 
@@ -56,6 +58,43 @@ def store(typing: Any, array: Any, offset: Any, value: Any) -> Any:
     return (types.void(array, types.intp, _vector), build) if _is_floats(array) else None
 
 
+def _lanes(builder: Any, value: Any, lanes: list[int]) -> Any:
+    return builder.shuffle_vector(value, value, ir.VectorType(_INT, len(lanes))(lanes))
+
+
+@intrinsic
+def load_quarter(typing: Any, array: Any, offset: Any) -> Any:
+    """Four floats, in each quarter of the vector."""
+
+    def build(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        address = builder.bitcast(_address(context, builder, signature, args), _QUARTER.as_pointer())
+        return _lanes(builder, builder.load(address, align=4), [*range(QUARTER)] * 4)
+
+    return (_vector(array, types.intp), build) if _is_floats(array) else None
+
+
+@intrinsic
+def store_quarter(typing: Any, array: Any, offset: Any, value: Any) -> Any:
+    """The first quarter alone."""
+
+    def build(context: Any, builder: Any, signature: Any, args: Any) -> None:
+        address = builder.bitcast(_address(context, builder, signature, args), _QUARTER.as_pointer())
+        builder.store(_lanes(builder, args[2], [*range(QUARTER)]), address, align=4)
+
+    return (types.void(array, types.intp, _vector), build) if _is_floats(array) else None
+
+
+@intrinsic
+def add_quarters(typing: Any, value: Any) -> Any:
+    """The sum of the four quarters, in each."""
+
+    def build(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        halves = builder.fadd(args[0], _lanes(builder, args[0], [lane ^ 2 * QUARTER for lane in range(LANES)]))
+        return builder.fadd(halves, _lanes(builder, halves, [lane ^ QUARTER for lane in range(LANES)]))
+
+    return _vector(_vector), build
+
+
 @intrinsic
 def prefetch(typing: Any, array: Any, offset: Any) -> Any:
     """Start moving a cache line toward the core. Harmless past the array's end."""
@@ -75,7 +114,7 @@ def splat(typing: Any, number: Any) -> Any:
 
     def build(context: Any, builder: Any, signature: Any, args: Any) -> Any:
         first = builder.insert_element(_VECTOR(ir.Undefined), args[0], _INT(0))
-        return builder.shuffle_vector(first, first, ir.VectorType(_INT, LANES)([0] * LANES))
+        return _lanes(builder, first, [0] * LANES)
 
     return _vector(types.float32), build
 

@@ -6,14 +6,14 @@ import cv2
 import numpy as np
 
 from veinray.kernels.arrays import Array
-from veinray.regions.region import SIDE, Region, square
+from veinray.regions.region import SIDE, Region
 
 _WHITE = 253  # JPEG and resampling leave clipped pixels a little below 255
 _FADE = (9, 9)  # pixels over which the skin is faded out, so that its outline adds nothing to the spectrum
 # Cycles across the region at which the bands meet: broad veins, veins, thin veins, and grain.
 _BANDS = (4, 7, 12, 20, 36)
 _DIRECTIONS = 8
-VEIN_SIGMA = 2.2  # the Gaussian sigma of a filter for veins
+_VEIN_SIGMA = 2.2  # the Gaussian sigma of a filter for veins
 
 
 @dataclass(frozen=True)
@@ -29,11 +29,12 @@ class Measures:
     clarity: float  # how far the power of veins is above that of the grain
     streaks: float  # how far the strongest direction is above the usual one: motion and stripes raise it
     ripple: float  # the strongest single frequency's share of what looks like veins: regular stripes raise it
+    range: float  # the standard deviation of the log brightness: a background raises it
     evenness: float  # the mean slope over the root of its mean square: flat blocks with steps between lower it
 
 
 def measure(region: Region) -> Measures:
-    pixels, skin = square(region.pixels, SIDE), square(region.skin.view(np.uint8), SIDE)
+    pixels, skin = region.standard, cv2.resize(region.skin.view(np.uint8), (SIDE, SIDE))
     inner = cv2.erode(skin, np.ones(_FADE, np.uint8), borderValue=0)
     brightness = cv2.mean(pixels, skin)[0]
     log = cv2.LUT(pixels, np.log(np.arange(256, dtype=np.float32) + (0.05 * brightness + 1)))
@@ -55,6 +56,7 @@ def measure(region: Region) -> Measures:
         clarity=veins - grain,
         streaks=float(by_direction[-1] - by_direction[_DIRECTIONS // 2]),
         ripple=float(as_veins.max() / (as_veins.sum() + 1e-12)),
+        range=cv2.meanStdDev(log)[1].item(),
         evenness=mean / (float(np.hypot(mean, spread)) + 1e-9),
     )
 
@@ -77,7 +79,7 @@ def _frequencies() -> tuple[Array, Array, Array, Array]:
     x, y = 2 * np.pi * x[used] / SIDE, 2 * np.pi * y[used] / SIDE
     cells = band[used] * _DIRECTIONS + np.rint(np.arctan2(y, x) / np.pi * _DIRECTIONS).astype(int) % _DIRECTIONS
     laplacian = 4 - 2 * np.cos(x) - 2 * np.cos(y)
-    return used, cells, 1 / laplacian**2 / np.bincount(cells)[cells], np.exp(-(VEIN_SIGMA**2) * (x * x + y * y))
+    return used, cells, 1 / laplacian**2 / np.bincount(cells)[cells], np.exp(-(_VEIN_SIGMA**2) * (x * x + y * y))
 
 
 _USED, _CELLS, _WEIGHTS, _PASSED = _frequencies()

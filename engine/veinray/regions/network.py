@@ -10,6 +10,7 @@ import numpy as np
 
 from veinray.kernels.arrays import Array, Grey
 from veinray.regions.sampling import Sampler, Window
+from veinray.settings import Modality
 
 MODEL = Path(__file__).with_name("finder.onnx")
 
@@ -33,6 +34,10 @@ class Kind(IntEnum):
     HAND = 1
     SKIN = 2  # it fills the frame, as in a ready region
     OTHER = 3
+
+    @staticmethod
+    def of(modality: Modality) -> "Kind":
+        return Kind.FINGER if modality == Modality.FINGER else Kind.HAND
 
 
 @dataclass(frozen=True)
@@ -70,6 +75,10 @@ def look_at(capture: Sampler, window: Window, mirrored: bool = False) -> Sightin
         heading=-seen.heading.conjugate(),
         axis=seen.axis.conjugate(),
     )
+
+
+def look_at_all(capture: Sampler, mirrored: bool = False) -> Sighting:
+    return look_at(capture, Window.round_all(capture.shape), mirrored)
 
 
 def _look(view: Grey, inside: Array) -> Sighting:

@@ -5,8 +5,7 @@ import math
 import numpy as np
 
 from veinray.errors import ImageError
-from veinray.regions.measures import Measures, measure
-from veinray.regions.region import Region
+from veinray.regions.measures import Measures
 
 # For each measure, its values and the factor that they put on the quality. The factors follow how far a mate's score
 # fell when real fingers and hands were blurred, smeared, striped, compressed, dimmed, clipped or given noise.
@@ -30,9 +29,8 @@ _DARK = 12  # a mean grey below which the few levels left are the cause of any f
 _SOME_COARSE_CONTRAST = -40  # decibels: there is a picture, and only its detail is missing
 
 
-def assess(region: Region) -> float:
+def assess(measures: Measures) -> float:
     """From 0 to 1, falling with whatever lowers a mate's score. Raises an ImageError if the region is useless."""
-    measures = measure(region)
     _require_usable(measures)
     return math.prod(float(np.interp(getattr(measures, name), *curve)) for name, curve in _FACTORS.items())
 

@@ -9,8 +9,8 @@ import numpy as np
 
 from veinray.errors import ImageError
 from veinray.kernels.arrays import Array, Grey
-from veinray.regions.measures import measure
-from veinray.regions.network import MASK, Kind, Sighting, look_at
+from veinray.regions.measures import Measures
+from veinray.regions.network import MASK, Kind, Sighting, look_at_all
 from veinray.regions.region import Region
 from veinray.regions.sampling import Sampler, Window
 
@@ -21,6 +21,7 @@ _UNLIKELY = -4.0
 # The most doubt about a hand, by the first look's verdict. Real hands have under 0.5, even small and among clutter.
 _MOST_DOUBT = ((-4, -2, 0), (1, 1.5, 4))
 _MOST_SKIN_IF_RAW = 0.62  # of the frame: a ready region may show the outline, but little beyond it
+_PLAIN_EVENNESS, _PLAIN_RANGE = 0.72, 0.4  # a picture with no edges and no background needs no look from the network
 _PHOTOGRAPH = 3.0  # log odds: real ready regions are below -2
 _SHARP = -18  # decibels of grain, above which an uneven slope means edges and not smooth shading
 _EDGES = ((0.57, 0.7, 0.8), (5, 0, -4))  # what a sharp picture's evenness adds to the log odds of a photograph
@@ -66,10 +67,19 @@ def require_skin(wanted: Kind, first: Sighting, region: Region) -> None:
             raise _not_found(wanted, first)
 
 
-def require_a_ready_region(capture: Sampler, first: Sighting, region: Region) -> None:
+def require_no_other_thing(wanted: Kind, capture: Grey, region: Region) -> None:
+    """For a region that was found without the network, which may overrule that only when it is sure."""
+    if (first := look_at_all(Sampler(capture))).kinds[wanted] < _UNLIKELY:
+        require_skin(wanted, first, region)
+
+
+def require_a_ready_region(image: Grey, region: Region, measures: Measures) -> None:
+    if measures.evenness > _PLAIN_EVENNESS and measures.range < _PLAIN_RANGE:
+        return
+    first = look_at_all(capture := Sampler(image))
     if first.kinds[Kind.SKIN] > _SURE:
         return
-    if _odds_of_a_photograph(first, region) > _PHOTOGRAPH:
+    if _odds_of_a_photograph(first, region, measures) > _PHOTOGRAPH:
         raise ImageError(f"not a region of veins: {_CAUSES[Kind.OTHER]}", "not_veins")
     seen = Kind(int(first.kinds.argmax()))
     if seen in (Kind.FINGER, Kind.HAND) and first.kinds[Kind.SKIN] < _UNLIKELY:
@@ -79,18 +89,17 @@ def require_a_ready_region(capture: Sampler, first: Sighting, region: Region) ->
             raise ImageError(f"not a ready region: {cause}", "not_cropped")
 
 
-def _odds_of_a_photograph(first: Sighting, region: Region) -> float:
+def _odds_of_a_photograph(first: Sighting, region: Region, measures: Measures) -> float:
     """Log odds, from two looks and from the edges, which the network's view is too small to show sharply."""
     odds = np.mean(
         [kinds[Kind.OTHER] - np.logaddexp.reduce(kinds[: Kind.OTHER]) for kinds in (first.kinds, _kinds_of(region))]
     )
-    measures = measure(region)
     sharp = measures.contrast - measures.clarity > _SHARP and measures.clipped < 0.1  # clipping makes edges too
     return float(odds + sharp * np.interp(measures.evenness, *_EDGES))
 
 
 def _kinds_of(region: Region) -> Array:
-    return look_at(Sampler(region.pixels), Window.round_all(region.pixels.shape), mirrored=True).kinds
+    return look_at_all(Sampler(region.pixels), mirrored=True).kinds
 
 
 def _not_found(wanted: Kind, first: Sighting) -> ImageError:

@@ -1,13 +1,14 @@
 """What every region finder returns, and the resampling that they share."""
 
 from dataclasses import dataclass
+from functools import cached_property
 
 import cv2
 import numpy as np
 
 from veinray.kernels.arrays import Array, Grey
 
-SIDE = 128  # of a region, for all but the `paper` profile's network
+SIDE = 128  # pixels: the size at which a region is measured, and cut into superpixels
 
 
 @dataclass(frozen=True)
@@ -17,6 +18,11 @@ class Region:
     pixels: Grey
     skin: Array  # bool, same shape: False on background and outside the frame
     outline: Array  # (n, 2) x and y of its border in the capture, as shares of the width and height
+
+    @cached_property
+    def standard(self) -> Grey:
+        """The pixels, SIDE across."""
+        return square(self.pixels, SIDE)
 
     def half_turned(self) -> "Region":
         return Region(self.pixels[::-1, ::-1].copy(), self.skin[::-1, ::-1].copy(), self.outline)

@@ -1,7 +1,7 @@
 """One part of a gallery, and each step of the cascade over it. `probes` are (n, views), with a list for each."""
 
 from collections.abc import Collection, Hashable, Sequence
-from functools import cached_property
+from functools import cached_property, partial
 from typing import Protocol
 
 import numpy as np
@@ -12,6 +12,7 @@ from veinray.decision.calibration import Calibration
 from veinray.index.cache import Entries, SegmentCache
 from veinray.index.shortlist import Nearest, Shortlister
 from veinray.kernels.arrays import Array
+from veinray.kernels.threads import cores, ordered_map
 from veinray.search.comparison import SCORED, best_by_owner, nearest, pairings, run_stages
 from veinray.settings import Settings
 from veinray.stages.catalogue import entry_type, stages_of
@@ -19,6 +20,7 @@ from veinray.stages.descriptor import Descriptor
 from veinray.stages.stage import ALL_STEPS, Step
 
 _CHUNK = 2048
+_MOST_THREADS, _LEAST_EACH = 4, 4  # for one probe's comparisons
 _SUBSETS_KEPT = 16
 _UP_TO_ALIGNMENT = (Step.SHORTLIST, Step.ALIGN)
 
@@ -79,7 +81,11 @@ class Shard:
 
     def advance(self, probes: Array, lists: list[Array], step: Step) -> list[Array]:
         """Those of the listed comparisons that are here, taken through one more step."""
-        return [self._run([step], probe, self._own(scored)) for probe, scored in zip(probes, lists, strict=True)]
+        own = list(map(self._own, lists))
+        if len(probes) == 1 and (threads := min(cores(), _MOST_THREADS, len(own[0]) // _LEAST_EACH)) > 1:
+            parts = np.array_split(own[0], threads)  # a batch has a thread for each few probes instead
+            return [np.concatenate([*ordered_map(partial(self._run, [step], probes[0]), parts, threads)])]
+        return [self._run([step], probe, scored) for probe, scored in zip(probes, own, strict=True)]
 
     def complete(self, probes: Array, owners: list[Array], done: list[Array]) -> list[Array]:
         """Every comparison with these owners' templates, other than those done, up to the alignment."""

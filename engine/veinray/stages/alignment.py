@@ -11,12 +11,14 @@ from functools import cache
 import numpy as np
 
 from veinray.kernels.arrays import Array, kernel
-from veinray.kernels.simd import LANES, load, maximum, splat, store, total
+from veinray.kernels.simd import LANES, add_quarters, load, load_quarter, maximum, splat, store, store_quarter, total
 from veinray.templates.ridges import COARSE, DIRECTIONS
 
 CELLS = COARSE.cells
 _DEGREES = (0, -5, 5, -10, 10)
 _SCALES = (1, 0.92, 1.087)
+_UPRIGHT = len(_DEGREES) * len(_SCALES)  # poses with no tilt. Only the best of them is tried tilted.
+_PHASES = 64  # places between two cells at which the probe can be read
 _BLOCK = 8
 _BLOCKS = CELLS // _BLOCK
 _SHIFT = 5  # cells each way, for the whole map
@@ -80,29 +82,27 @@ def _align(
     framed = np.zeros((CELLS + 6, CELLS + 6, DIRECTIONS), np.float32)
     for y, x, direction in np.ndindex(CELLS, CELLS, DIRECTIONS):
         planes[direction, y + _MOST_DOWN, x + _HALF] = framed[y + 3, x + 3, direction] = probe[y, x, direction]
-    warped, ready = (
-        np.empty((len(transforms), _WIDE, _WIDE, DIRECTIONS), np.float32),
-        np.zeros(len(transforms), np.bool_),
-    )
     volume = np.zeros((_BLOCKS**2, _VOLUME_ROWS, 3 * LANES), np.float32)
-    candidate = np.empty((CELLS, CELLS, DIRECTIONS), np.float32)
+    candidate, warped = np.empty_like(probe), np.empty((_WIDE, _WIDE, DIRECTIONS), np.float32)
     scores, maps = np.empty(len(candidates), np.float32), np.empty((len(candidates), 2, 3), np.float32)
-    chances, energy = np.empty_like(scores), _energy(probe)
+    chances, energy, best = np.empty_like(scores), _energy(probe), np.empty((len(candidates), 3), np.int64)
     for index in range(len(candidates)):
-        flat, stored = candidate.reshape(-1), candidates[index].reshape(-1)
-        for at in range(len(flat)):
-            flat[at] = stored[at]
-        _correlate_blocks(planes, candidate, down + 3, volume)
-        pose, shift_y, shift_x = _best_pose(volume, down, offsets)
+        _correlate_blocks(planes, _as_floats(candidates[index], candidate), down + 3, volume)
+        upright = _best_pose(volume, down, offsets, 0, _UPRIGHT, 1)[0]
+        best[index] = _best_pose(volume, down, offsets, upright, len(offsets), _UPRIGHT)
+        chances[index] = _spread(volume)
+    last = -1
+    for index in np.argsort(best[:, 0]):  # so that the probe is warped once for each pose
+        pose, shift_y, shift_x = best[index]
         (a, b), (c, d) = transforms[pose]
-        if not ready[pose]:
-            _warp(framed, transforms[pose], mixes[pose], warped[pose])
-            ready[pose] = True
+        if pose != last:
+            _warp(framed, transforms[pose], mixes[pose], warped)
+            last = pose
         x = min(max(round((d * shift_x - b * shift_y) / (a * d - b * c)), -_HALF), _HALF)
         y = min(max(round((a * shift_y - c * shift_x) / (a * d - b * c)), -down - 3), down + 3)
-        scores[index] = _match_blocks(warped[pose], candidate, _MARGIN + y, _MARGIN + x)
+        scores[index] = _match_blocks(warped, _as_floats(candidates[index], candidate), _MARGIN + y, _MARGIN + x)
         scale = 1 / np.sqrt(energy * _energy(candidate) + 1e-6)
-        chances[index] = scale * _spread(volume)
+        chances[index] *= scale
         if scores[index] > _PEAKED * chances[index]:  # a mate's peak would count, so turn the candidate half round
             _correlate_blocks(planes, candidate[::-1, ::-1].copy(), _HALF, volume)
             chances[index] = scale * _spread(volume)
@@ -112,6 +112,14 @@ def _align(
             offset = _REGION_CENTRE - _CENTRE
             maps[index, axis, 2] = (p * (x + offset) + q * (y + offset) - offset) / CELLS
     return scores, maps, chances
+
+
+@kernel
+def _as_floats(stored: Array, out: Array) -> Array:
+    source, target = stored.reshape(-1), out.reshape(-1)
+    for at in range(len(target)):
+        target[at] = source[at]
+    return out
 
 
 @kernel
@@ -156,10 +164,11 @@ def _correlate_blocks(planes: Array, candidate: Array, reach: int, volume: Array
 
 
 @kernel
-def _best_pose(volume: Array, down: int, offsets: Array) -> tuple[int, int, int]:
+def _best_pose(volume: Array, down: int, offsets: Array, first: int, end: int, step: int) -> tuple[int, int, int]:
+    """The best of a range of poses, and its shift."""
     sums = np.empty(LANES, np.float32)
-    best, found = np.float32(0), (0, 0, 0)
-    for pose in range(len(offsets)):
+    best, found = np.float32(0), (first, 0, 0)
+    for pose in range(first, end, step):
         for dy in range(-down, down + 1):
             running = splat(0)
             for block in range(_BLOCKS**2):
@@ -175,33 +184,36 @@ def _best_pose(volume: Array, down: int, offsets: Array) -> tuple[int, int, int]
 @kernel
 def _warp(framed: Array, transform: Array, mix: Array, out: Array) -> None:
     """Resample the probe about its centre, bicubically, and turn its directions with it."""
-    line, stride = np.empty(LANES, np.float32), framed.shape[1] * DIRECTIONS
+    turned, cells, stride = np.empty_like(framed), framed.reshape(-1, DIRECTIONS), framed.shape[1] * DIRECTIONS
+    for cell in range(len(cells)):
+        mixed = splat(0)
+        for source in range(DIRECTIONS):
+            mixed = mixed + splat(cells[cell, source]) * load_quarter(mix, source * DIRECTIONS)
+        store_quarter(turned, cell * DIRECTIONS, mixed)
     out[:] = 0
+    (a, b), (c, d) = transform * _PHASES
     for row in range(_WIDE):
+        u, v = -_MARGIN - _CENTRE, row - _MARGIN - _CENTRE
+        first_x, first_y = (_CENTRE + 2) * _PHASES + 0.5 + a * u + b * v, (_CENTRE + 2) * _PHASES + 0.5 + c * u + d * v
         for column in range(_WIDE):
-            u, v = column - _MARGIN - _CENTRE, row - _MARGIN - _CENTRE
-            x = _CENTRE + 2 + transform[0, 0] * u + transform[0, 1] * v
-            y = _CENTRE + 2 + transform[1, 0] * u + transform[1, 1] * v
+            x, across = divmod(int(first_x + a * column), _PHASES)
+            y, down = divmod(int(first_y + c * column), _PHASES)
             if 1 <= x < CELLS + 2 and 1 <= y < CELLS + 2:
-                down, across = _cubic(np.float32(y - int(y))), _cubic(np.float32(x - int(x)))
                 blend = splat(0)
                 for tap in range(4):
-                    blend = blend + splat(down[tap]) * load(framed, (int(y) + tap) * stride + int(x) * DIRECTIONS)
-                store(line, 0, blend)
-                for source in range(DIRECTIONS):
-                    value = np.float32(0)
-                    for tap in range(4):
-                        value += across[tap] * line[tap * DIRECTIONS + source]
-                    for target in range(DIRECTIONS):
-                        out[row, column, target] += value * mix[source, target]
+                    weight = splat(_CUBIC[np.uint64(down), tap, 0])
+                    blend = blend + weight * load(turned, (y + tap) * stride + x * DIRECTIONS)
+                blend = add_quarters(blend * load(_CUBIC, across * LANES))
+                store_quarter(out, (row * _WIDE + column) * DIRECTIONS, blend)
 
 
-@kernel
-def _cubic(t: np.float32) -> tuple[np.float32, np.float32, np.float32, np.float32]:
-    """Keys' weights with a = -0.75, for the taps at -1, 0, 1 and 2."""
-    a, one = np.float32(-0.75), np.float32(1)
-    s = one - t
-    return a * t * s * s, s + t * s * (s - t - a * t), t + t * s * (t - s - a * s), a * s * t * t
+def _cubic(t: Array, a: float = -0.75) -> Array:
+    """Keys' weights for the taps at -1, 0, 1 and 2."""
+    s = 1 - t
+    return np.stack([a * t * s * s, s + t * s * (s - t - a * t), t + t * s * (t - s - a * s), a * s * t * t], 1)
+
+
+_CUBIC = _cubic(np.arange(_PHASES, dtype=np.float32) / _PHASES)[..., None].repeat(DIRECTIONS, 2)
 
 
 @kernel

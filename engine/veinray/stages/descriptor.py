@@ -15,7 +15,8 @@ from veinray.settings import DescriptorSettings, Modality
 from veinray.stages.stage import Model, Prior, Stage, Step
 from veinray.stages.whitening import DIMENSIONS, fit_whitening
 from veinray.templates.network import Network
-from veinray.templates.scf import contrast_weights, half_turned
+from veinray.templates.scf import contrast_weights, windows_reversed
+from veinray.templates.weights import load_half_turn
 
 VECTOR_DEVIATION = 32  # of a whitened vector's 8-bit coordinates, which then clip at four deviations
 # The descriptor confuses one person's fingers, so it counts for less there.
@@ -61,7 +62,12 @@ class Descriptor(Stage):
         return drawing.weighted(image, contrast_weights(image[None])[0])
 
     def half_turn(self, templates: Array) -> None:
-        templates["descriptor"] = half_turned(templates["descriptor"])
+        """VGG-16's channels stay as they are, which is rough. The small network has a map for them."""
+        turned = windows_reversed(templates["descriptor"])
+        if self.settings.descriptor.small:
+            mapped = FixedMatrix(load_half_turn()).apply(turned.reshape(-1, 512))
+            turned = np.rint(mapped).clip(0, 255).reshape(turned.shape)
+        templates["descriptor"] = turned
 
     def fit(self, templates: Array, subjects: Array, classes: Array) -> Model:
         if not self._whitened:

@@ -81,11 +81,11 @@ class FineRidges(_FinerRidges):
     columns: ClassVar = {name: f"uint8, 48 by 48: {_PACKED}"}
     scale = RidgeScale(cells=48, sigma=1.7, elongation=1.8, softness=0.5)
     surround = 4
-    tuning = Tuning(passes=2, own_say=0.4, shift_cost=0.06, step_cost=0.1, decay=0.75, chance=0.08, lead=0.14)
+    tuning = Tuning(promising=0.12, own_say=0.4, shift_cost=0.06, step_cost=0.1, decay=0.75, chance=0.08, lead=0.14)
 
     @property
     def prior(self) -> Prior:
-        return Prior(0.1, 0.03, (1.5, 0.7))
+        return Prior(0.085, 0.024, (1.5, 0.7))
 
 
 class Texture(_FinerRidges):
@@ -94,12 +94,12 @@ class Texture(_FinerRidges):
     columns: ClassVar = {name: f"uint8, 96 by 96: {_PACKED}"}
     scale = RidgeScale(cells=96, sigma=1.4, elongation=1.6, softness=0.4)
     surround = 2.2
-    tuning = Tuning(passes=2, own_say=0.4, shift_cost=0.02, step_cost=0.06, decay=0.8, chance=0.05, lead=0.1)
+    tuning = Tuning(promising=0.06, own_say=0.4, shift_cost=0.02, step_cost=0.06, decay=0.8, chance=0.05, lead=0.1)
 
     @property
     def prior(self) -> Prior:
         """On a soft sensor it is only noise."""
-        return Prior(0.04, 0.012, (0, 2.5))
+        return Prior(0.04, 0.011, (0, 2.5))
 
 
 def _unpacked(packed: Grey) -> tuple[Array, Array]:

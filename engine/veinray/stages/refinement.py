@@ -12,9 +12,10 @@ import cv2
 import numpy as np
 
 from veinray.kernels.arrays import Array, Grey, kernel
-from veinray.kernels.simd import LANES, load, maximum, splat, store, total
+from veinray.kernels.simd import LANES, load, load_quarter, maximum, splat, store, store_quarter, total
 from veinray.templates.ridges import DIRECTIONS, OFF_SKIN, STRENGTHS
 
+_PASSES = 3
 _BLOCKS = 6  # a side
 _REACH = 4  # cells each way
 _SHIFTS = 2 * _REACH + 1
@@ -25,7 +26,7 @@ _FULL = 0.6  # of the mean energy: a block with that much is taken to be skin in
 
 
 class Tuning(NamedTuple):
-    passes: int  # each ends by correcting the pose
+    promising: float  # the mean correlation from which another pass, at the corrected pose, is worth its time
     own_say: float  # the weight of a block's own correlation in choosing its shift; 1 would be a free search
     shift_cost: float  # of correlation, for each squared cell from the pose
     step_cost: float  # for each cell by which neighbouring blocks' shifts differ
@@ -53,7 +54,7 @@ def _refine(probe: Array, candidates: Grey, poses: Array, tuning: Tuning) -> Arr
     for index in range(len(candidates)):
         _unpack(candidates[index], candidate)
         own = _energies(candidate, 0)
-        for _ in range(tuning.passes):
+        for _ in range(_PASSES):
             _warp(probe, poses[index], warped)
             both = np.sqrt(own * _energies(warped, _REACH))
             gains = 1 / ((1 - _DAMPING) * both + _DAMPING * both.mean() + 1e-6)
@@ -63,9 +64,11 @@ def _refine(probe: Array, candidates: Grey, poses: Array, tuning: Tuning) -> Arr
             for block in range(_BLOCKS**2):
                 found[block] = volume[block, shifts[block, 1] + _REACH + 1, shifts[block, 0] + _REACH + 1]
             _correct_pose(poses[index], volume, shifts, found, cells)
+            if found.mean() < tuning.promising:
+                break
         _turn_blocks(candidate, turned)
-        _correlate(warped, turned, gains, 2, by_chance)
-        chance = np.mean(by_chance[:, 1:-1:2, 1 : _SHIFTS + 1 : 2] ** 2)
+        _correlate(warped, turned, gains, _REACH, by_chance)
+        chance = np.mean(by_chance[:, 1:-1:_REACH, 1 : _SHIFTS + 1] ** 2)
         # A mate agrees all over. Marks on the sensor agree in some blocks, and leave the others to chance.
         full = np.sort(found[both >= _FULL * both.mean()])
         excess = max(full.mean() - full[: (len(full) + 1) // 2].mean() - tuning.lead, 0) * len(full) / len(found)
@@ -120,21 +123,24 @@ def _warp(probe: Array, pose: Array, out: Array) -> None:
     """Resample bilinearly. `probe` has one empty cell before its own, and three after."""
     cells, stride = len(probe) - 4, len(probe) * DIRECTIONS
     centre, limit = cells / 2 - 0.25, np.float32(cells + 1)  # a cell lies on the first of its two pixels
-    line, flat = np.empty(LANES, np.float32), out.reshape(-1)
+    places, across, down = np.empty(len(out), np.int32), np.empty(len(out), np.float32), np.empty(len(out), np.float32)
+    (a, b, c), (d, e, f) = pose
     for row in range(len(out)):
         u, v = -_REACH - centre, row - _REACH - centre
-        first_x = np.float32(pose[0, 0] * u + pose[0, 1] * v + pose[0, 2] * cells + centre + 1)
-        first_y = np.float32(pose[1, 0] * u + pose[1, 1] * v + pose[1, 2] * cells + centre + 1)
+        first_x = np.float32(a * u + b * v + c * cells + centre + 1)
+        first_y = np.float32(d * u + e * v + f * cells + centre + 1)
+        for column in range(len(out)):  # apart from the next loop, so that it is vectorised
+            x = min(max(first_x + a * np.float32(column), np.float32(0)), limit)
+            y = min(max(first_y + d * np.float32(column), np.float32(0)), limit)
+            left, top = np.floor(x), np.floor(y)
+            places[column] = np.int32(top * np.float32(stride) + left * np.float32(DIRECTIONS))
+            across[column], down[column] = x - left, y - top
         for column in range(len(out)):
-            x = min(max(first_x + pose[0, 0] * np.float32(column), np.float32(0)), limit)
-            y = min(max(first_y + pose[1, 0] * np.float32(column), np.float32(0)), limit)
-            left, top = np.int32(x), np.int32(y)
-            upper = load(probe, top * stride + left * DIRECTIONS)
-            lower = load(probe, (top + 1) * stride + left * DIRECTIONS)
-            store(line, 0, upper + splat(y - np.float32(top)) * (lower - upper))
-            across, at = x - np.float32(left), (row * len(out) + column) * DIRECTIONS
-            for k in range(DIRECTIONS):
-                flat[np.uint64(at + k)] = line[k] + across * (line[k + DIRECTIONS] - line[k])
+            at, share = places[column], splat(across[column])
+            upper, lower = load_quarter(probe, at), load_quarter(probe, at + stride)
+            upper = upper + share * (load_quarter(probe, at + DIRECTIONS) - upper)
+            lower = lower + share * (load_quarter(probe, at + stride + DIRECTIONS) - lower)
+            store_quarter(out, (row * len(out) + column) * DIRECTIONS, upper + splat(down[column]) * (lower - upper))
 
 
 @kernel
@@ -147,14 +153,16 @@ def _correlate(warped: Array, candidate: Array, gains: Array, step: int, volume:
         for dy in range(0, _SHIFTS, step):
             a = b = c = d = e = f = g = h = i = splat(0)
             for row in range(top, top + side):
-                for column in range(left, left + side, LANES // DIRECTIONS):
-                    value = load(candidate, (row * cells + column) * DIRECTIONS)
-                    at = ((row + dy) * wide + column) * DIRECTIONS
-                    a, b = a + value * load(warped, at), b + value * load(warped, at + 4)
-                    c, d = c + value * load(warped, at + 8), d + value * load(warped, at + 12)
-                    e, f = e + value * load(warped, at + 16), f + value * load(warped, at + 20)
-                    g, h = g + value * load(warped, at + 24), h + value * load(warped, at + 28)
-                    i = i + value * load(warped, at + 32)
+                at = ((row + dy) * wide + left) * DIRECTIONS
+                # Four cells further on, five of the nine shifts read what was read before.
+                p, q, r = load(warped, at), load(warped, at + 4), load(warped, at + 8)
+                s, t = load(warped, at + 12), load(warped, at + 16)
+                for column in range(0, side * DIRECTIONS, LANES):
+                    value = load(candidate, (row * cells + left) * DIRECTIONS + column)
+                    a, b, c, d, e = a + value * p, b + value * q, c + value * r, d + value * s, e + value * t
+                    p, q, r = t, load(warped, at + column + 20), load(warped, at + column + 24)
+                    s, t = load(warped, at + column + 28), load(warped, at + column + 32)
+                    f, g, h, i = f + value * q, g + value * r, h + value * s, i + value * t
             for dx, sums in enumerate((a, b, c, d, e, f, g, h, i)):
                 volume[block, dy + 1, dx + 1] = gains[block] * total(sums)
 

@@ -7,7 +7,7 @@ import numpy as np
 
 from veinray.kernels.arrays import Array
 from veinray.pictures import drawing
-from veinray.regions.region import SIDE, Region, square
+from veinray.regions.region import Region
 from veinray.settings import Modality
 from veinray.stages.codebook import assign_words, fit_codebook
 from veinray.stages.stage import Model, Prior, Stage, Step
@@ -61,13 +61,13 @@ class Superpixels(Stage):
 
     def extract(self, regions: Sequence[Region], network: Network, templates: Array) -> None:
         for template, region in zip(templates, regions, strict=True):
-            features = superpixel_features(square(region.pixels, SIDE), self.settings.superpixels)
+            features = superpixel_features(region.standard, self.settings.superpixels)
             template["histograms"], template["centres"], template["distribution"] = features
 
     def picture(self, region: Region, template: Array) -> Array:
         settings = self.settings.superpixels
-        even = equalise(square(region.pixels, SIDE), settings)
-        return drawing.bordered(even, slic(even, settings.grid, settings.compactness))
+        even = equalise(region.standard, settings)
+        return drawing.bordered(even, slic(even, settings.grid, settings.compactness, settings.rounds))
 
     def half_turn(self, templates: Array) -> None:
         templates["histograms"] = templates["histograms"][..., half_turned_bins(self.settings.superpixels.radius)]

@@ -1,6 +1,6 @@
-"""Taking the sensor's own marks out of a region. Two strangers share them, and they would match as veins do.
+"""Taking the sensor's own marks out of an image. Two strangers share them, and they would match as veins do.
 
-A region that has none is returned as it is.
+An image that has none is returned as it is.
 """
 
 from dataclasses import replace
@@ -9,15 +9,29 @@ from functools import cache
 import cv2
 import numpy as np
 
-from veinray.kernels.arrays import Array
+from veinray.kernels.arrays import Array, Grey, quantile
 from veinray.regions.region import Region
 
 _LOG = np.log(np.arange(256, dtype=np.float32) + 8)  # the offset keeps the noise of dark pixels small
 _SPIKE = 3.2  # times the mean of the frequencies around it: one of skin's in 3,000 reaches that by chance
 _STRIPED = 0.025  # the share of the detail's power that spikes must hold
-_STEEP = 5  # times the upper quartile of the gradient: veins lie under the skin, and none has such an edge
+_UNEVEN_LINES = 0.012  # the usual difference in log gain between a line and its neighbours; skin's is under 0.005
+_STEEP = 4.5  # times the upper quartile of the gradient: veins lie under the skin, and none has such an edge
 _LEAST_STEP = 6  # of log brightness over the region's side, so that the edges of a flat, clean image do not count
-_MOST_MASKED = 0.5  # of the skin: any more, and the edges are the picture and not marks on it
+_SPECK_SIZES = (1.2, 2.6)  # Gaussian sigmas, in a region of 96 pixels
+_ROUND = 0.12  # of `_roundness`: a disc at two thirds of the brightness around it has 0.14
+_MOST_MASKED = 0.5  # of the skin: any more, and these are the picture and not marks on it
+
+
+def without_line_gains(capture: Grey) -> Grey:
+    """Some sensors give each column, or each row, a gain of its own."""
+    for axis in (0, 1):
+        profile = np.log(cv2.reduce(capture, axis, cv2.REDUCE_AVG, dtype=cv2.CV_32F) + 8)
+        steps = np.abs(np.diff(profile.ravel(), 2)) / 2
+        if (usual := quantile(steps, 0.5)) > _UNEVEN_LINES:
+            gains = (profile - cv2.GaussianBlur(profile, (0, 0), 6)).clip(-4 * usual, 4 * usual)
+            capture = cv2.convertScaleAbs(capture * np.exp(-gains))
+    return capture
 
 
 def without_artefacts(region: Region) -> Region:
@@ -33,27 +47,35 @@ def _without_stripes(region: Region) -> Region:
     spikes = (size > _SPIKE * cv2.blur(size, (9, 9))).view(np.uint8)
     if cv2.norm(size, cv2.NORM_L2SQR, spikes) <= _STRIPED * cv2.norm(size, cv2.NORM_L2SQR):
         return region
-    stripes = np.fft.ifft2(np.fft.fft2(detail) * np.fft.ifftshift(cv2.dilate(spikes, None))).real
-    return replace(region, pixels=np.rint(np.exp(log - stripes) - 8).clip(0, 255).astype(np.uint8))
+    waves = cv2.copyTo(cv2.dft(detail, flags=cv2.DFT_COMPLEX_OUTPUT), np.fft.ifftshift(cv2.dilate(spikes, None)))
+    stripes = cv2.idft(waves, flags=cv2.DFT_SCALE | cv2.DFT_REAL_OUTPUT)
+    return replace(region, pixels=cv2.add(cv2.exp(log - stripes), -8.0, dtype=cv2.CV_8U))
 
 
 def _without_specks(region: Region) -> Region:
-    """Dirt on the glass and a shadow's edge are far steeper than any vein. They count as not skin."""
-    side = len(region.pixels)
-    log = cv2.blur(cv2.LUT(region.pixels, _LOG), (3, 3))
-    slope = cv2.magnitude(*(cv2.Sobel(log, cv2.CV_32F, *order, ksize=1) for order in ((1, 0), (0, 1)))) * (side / 2)
-    inner = cv2.erode(region.skin.view(np.uint8), _disc(side // 12)).view(bool)
-    if not len(sampled := slope[::3, ::3][inner[::3, ::3]]):
+    """Dirt on the glass and a shadow's edge are rounder or steeper than any vein. They count as not skin."""
+    side, skin = len(region.pixels), region.skin.view(np.uint8)
+    log = cv2.resize(cv2.LUT(region.pixels, _LOG), (96, 96), interpolation=cv2.INTER_AREA)
+    inner = cv2.erode(cv2.resize(skin, log.shape), np.ones((7, 7), np.uint8), borderValue=0)
+    detail = log - cv2.blur(log, (9, 9))
+    slope = cv2.magnitude(*(cv2.Sobel(detail, -1, *order, scale=len(log) / 8) for order in ((1, 0), (0, 1))))
+    if not len(sampled := slope[::2, ::2][inner[::2, ::2] > 0]):
         return region
-    limit = max(_STEEP * np.partition(sampled, 3 * len(sampled) // 4)[3 * len(sampled) // 4], _LEAST_STEP)
-    if not (steep := (slope > limit) & inner).any():
+    steep = (slope > max(_STEEP * quantile(sampled, 0.75), _LEAST_STEP)) & inner
+    marks = cv2.morphologyEx(steep, cv2.MORPH_CLOSE, np.ones((9, 9), np.uint8))
+    for sigma in _SPECK_SIZES:
+        marks |= cv2.dilate((_roundness(log, sigma) > _ROUND) & inner, None, iterations=round(sigma))
+    if not marks.any():
         return region
-    skin = region.skin & (cv2.morphologyEx(steep.view(np.uint8), cv2.MORPH_CLOSE, _disc(side // 12)) == 0)
-    return replace(region, skin=skin) if skin.sum() > (1 - _MOST_MASKED) * region.skin.sum() else region
+    clean = region.skin & (cv2.resize(marks, (side, side)) == 0)
+    return replace(region, skin=clean) if clean.sum() > (1 - _MOST_MASKED) * region.skin.sum() else region
 
 
-def _disc(width: int) -> Array:
-    return np.ones((width | 1,) * 2, np.uint8)
+def _roundness(log: Array, sigma: float) -> Array:
+    """The Hessian's lesser eigenvalue, at this scale: above 0 in a dark spot, and about 0 along a line."""
+    smooth = cv2.GaussianBlur(log, (2 * round(2.5 * sigma) + 1,) * 2, sigma)
+    xx, yy, xy = (cv2.Sobel(smooth, -1, *order, scale=sigma**2 / 8) for order in ((2, 0), (0, 2), (1, 1)))
+    return xx + yy - cv2.magnitude(xx - yy, 2 * xy)
 
 
 @cache

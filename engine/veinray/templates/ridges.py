@@ -6,7 +6,7 @@ from functools import cached_property
 import cv2
 import numpy as np
 
-from veinray.kernels.arrays import Array, Grey, kernel
+from veinray.kernels.arrays import Array, Grey, kernel, quantile
 from veinray.kernels.simd import LANES, load, splat, store
 
 DIRECTIONS = 4  # six matched no better, and four cells of four fill one vector
@@ -44,20 +44,26 @@ def ridge_map(pixels: Grey, skin: Array, scale: RidgeScale = COARSE) -> Grey:
     # On the log image a vein has the same contrast under any light.
     log = cv2.LUT(pixels, np.log(np.arange(256, dtype=np.float32) + np.float32(0.05 * cv2.mean(pixels, on)[0] + 1)))
     log = cv2.resize(log, size, interpolation=cv2.INTER_AREA)
-    inner = cv2.erode(on, np.ones((int(_RIM * len(skin)) | 1,) * 2, np.uint8)).astype(np.float32)
-    inner = cv2.resize(inner, size, interpolation=cv2.INTER_AREA) > 0.99
-    on_skin = inner[::2, ::2]
-    if not on_skin.any():
-        return np.zeros((scale.cells, scale.cells, DIRECTIONS), np.uint8)
-    if not inner.all():  # carry the skin's brightness outward, or the outline would be the strongest ridge
-        weight = inner.astype(np.float32)
-        near = cv2.GaussianBlur(log * weight, (0, 0), 1.5) + np.float32(1e-4 * cv2.mean(log, inner.view(np.uint8))[0])
-        log = np.where(inner, log, near / (cv2.GaussianBlur(weight, (0, 0), 1.5) + np.float32(1e-4)))
+    inner = np.ones(size, bool)
+    if not skin.all():
+        inner = cv2.erode(on * np.uint8(255), np.ones((int(_RIM * len(skin)) | 1,) * 2, np.uint8))
+        inner = cv2.resize(inner, size, interpolation=cv2.INTER_AREA) > 252
+        if not inner[::2, ::2].any():
+            return np.zeros((scale.cells, scale.cells, DIRECTIONS), np.uint8)
+        log = _carried_outward(log, inner)
     # Bright lines are the gaps between veins, and tendons and joints that everybody has.
     dark = np.maximum(filter_bank(cv2.copyMakeBorder(log, *4 * [_REACH], cv2.BORDER_REPLICATE), scale.filters), 0)
-    energy = np.einsum("kyx,kyx->yx", dark, dark)
-    gain = 254 / np.sqrt(energy + np.float32(scale.softness**2 * np.median(energy[on_skin]) + 1e-9))
-    return cv2.merge(list((np.rint(1 + dark * gain) * on_skin).astype(np.uint8)))
+    energy, on_skin = np.einsum("kyx,kyx->yx", dark, dark), inner[::2, ::2]
+    gain = 254 / np.sqrt(energy + np.float32(scale.softness**2 * quantile(energy[on_skin], 0.5) + 1e-9)) * on_skin
+    return cv2.copyTo(cv2.convertScaleAbs(cv2.merge(list(dark * gain)), beta=1), on_skin.astype(np.uint8))
+
+
+def _carried_outward(log: Array, inner: Array) -> Array:
+    """With the skin's brightness beyond it too, or the outline would be the strongest ridge."""
+    weight = inner.astype(np.float32)
+    near = cv2.GaussianBlur(log * weight, (11, 11), 1.5) + np.float32(1e-4 * cv2.mean(log, inner.view(np.uint8))[0])
+    outside = near / (cv2.GaussianBlur(weight, (11, 11), 1.5) + np.float32(1e-4))
+    return cv2.copyTo(log, inner.view(np.uint8), outside)
 
 
 @kernel

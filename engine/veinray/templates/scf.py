@@ -28,8 +28,8 @@ def pyramid_pool(maps: Array) -> Array:
     return np.concatenate(means, 1)
 
 
-def half_turned(descriptors: Array) -> Array:
-    """With each level's windows in reverse order. Most of the network's features are lines, which look the same."""
+def windows_reversed(descriptors: Array) -> Array:
+    """With each level's windows where a half turn of the image would put them."""
     return np.concatenate([level[:, ::-1, ::-1].reshape(len(level), -1) for level in _levels(descriptors)], 1)
 
 

@@ -4,11 +4,9 @@ import numpy as np
 
 from veinray.kernels.arrays import Array, Grey, kernel
 
-ROUNDS = 10  # as in Achanta et al. (2012)
-
 
 @kernel
-def slic(image: Grey, grid: int, compactness: float) -> Array:
+def slic(image: Grey, grid: int, compactness: float, rounds: int = 10) -> Array:
     """Label a square image's pixels with `grid * grid` superpixels, numbered by where each was seeded.
 
     `compactness` is N_c of equation 1, as a share of the grey range; N_s is the grid's interval. A superpixel
@@ -32,7 +30,7 @@ def slic(image: Grey, grid: int, compactness: float) -> Array:
         nearest[y, x] = int(y / step) * grid + int(x / step)
     sums = np.empty((grid * grid, 4), np.int64)
     across = np.empty(window, np.float32)
-    for _ in range(ROUNDS):
+    for _ in range(rounds):
         nearest[:] = nearest | ((2**31 - 1) & ~mask)  # a pixel that no centre reaches keeps its label
         for label in range(grid * grid):
             centre_y, centre_x, level = centres[label, 0], centres[label, 1], centres[label, 2]

@@ -20,7 +20,7 @@ def superpixel_features(pixels: Grey, settings: SuperpixelSettings) -> tuple[Gre
     """Each superpixel's LBP histogram and its centre (y, x, in 256ths of the side), and the distribution feature."""
     image = equalise(pixels, settings)
     bins = square_codes(image) >> 4 if settings.radius == 1 else UNIFORM_BINS[circle_codes(image, settings.radius)]
-    labels = slic(image, settings.grid, settings.compactness)
+    labels = slic(image, settings.grid, settings.compactness, settings.rounds)
     return summarise(image, bins, labels, settings.grid**2, settings.bins)
 
 

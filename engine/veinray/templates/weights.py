@@ -3,12 +3,12 @@
 import hashlib
 import os
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cache, cached_property
 from pathlib import Path
 
 import numpy as np
 from safetensors import SafetensorError, safe_open
-from safetensors.numpy import save_file
+from safetensors.numpy import load_file, save_file
 
 from veinray.errors import WeightsError
 from veinray.kernels.arrays import Array
@@ -18,6 +18,7 @@ PathLike = str | os.PathLike[str]
 HUB_MODEL, _HUB_FILE = "timm/vgg16.tv_in1k", "model.safetensors"
 _HUB_REVISION = "b8d8aa2dd860af9233c8c67385a8097fd6c35d3f"  # a gallery refuses any other weights
 _SMALL_NETWORK = Path(__file__).with_name("small_network.safetensors")
+HALF_TURN = _SMALL_NETWORK.with_name("small_network_half_turn.safetensors")
 
 # Each block's convolutions, by their place in torchvision's `features`, and their width. Max pooling ends a block.
 _BLOCKS = (((0, 2), 64), ((5, 7), 128), ((10, 12, 14), 256), ((17, 19, 21), 512), ((24, 26, 28), 512))
@@ -71,9 +72,15 @@ def load_weights(blocks: int = 5, path: PathLike | None = None) -> Weights:
     return _read(locate_weights(path), blocks, pruned=False)
 
 
-def load_small_weights() -> Weights:
+def load_small_weights(path: PathLike = _SMALL_NETWORK) -> Weights:
     """VGG-16's first four blocks with fewer channels, as `training/descriptor` makes them."""
-    return _read(str(_SMALL_NETWORK), 4, pruned=True)
+    return _read(str(path), 4, pruned=True)
+
+
+@cache
+def load_half_turn() -> Array:
+    """(512, 512): from the square roots of the small network's channels to those of the image turned half round."""
+    return load_file(HALF_TURN)["half_turn"].astype(np.float32)
 
 
 def _read(path: str, blocks: int, pruned: bool) -> Weights:
