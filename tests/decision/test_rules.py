@@ -12,7 +12,9 @@ from veinray.stages.catalogue import PARTS
 
 NAMES = ["descriptor", "ridges", "texture"]
 MIXES = [{"descriptor": 0.6, "ridges": 0.8}, {"ridges": 0.6, "texture": 0.8}]
-CALIBRATION = Calibration(dict.fromkeys(NAMES, 0), dict.fromkeys(NAMES, 1), MIXES, {}, ["descriptor"], 0.1, 3.5, 0.5)
+CALIBRATION = Calibration(
+    dict.fromkeys(NAMES, 0), dict.fromkeys(NAMES, 1), MIXES, {}, ["descriptor"], {"ridges": 0.1}, 3.5, 0.5
+)
 
 
 def candidate(subject, score, instance=None, sample="0"):
@@ -30,7 +32,7 @@ def test_the_threshold_rises_with_the_gallery_and_inverts_to_its_rate(rate, size
     ("parts", "score"),
     [
         ((5, 5, 3), 7),
-        ((0, 5, 9), 10.2),
+        ((0, 5, 10), 11),
         ((5, 5, np.nan), 7),
         ((20, np.nan, np.nan), 12),
         ((20, 0, 0), 1.2),  # appearance alone
@@ -43,6 +45,12 @@ def test_a_score_is_the_best_mix_and_no_part_outruns_the_ridges(parts, score):
     for name, part in zip(NAMES, parts, strict=True):
         record[name] = part
     assert CALIBRATION.fuse(record) == pytest.approx([score])
+
+
+def test_ridges_count_for_less_if_both_images_are_blurred():
+    parts = np.zeros(4, PARTS)
+    parts["ridges"], parts["texture"], parts["blur"] = 10, np.nan, (np.nan, 0, 0.44, 0.72)
+    assert CALIBRATION.fuse(parts) == pytest.approx([8, 8, 8, 2])
 
 
 def test_ridges_count_for_less_the_better_two_images_correlate_by_chance():

@@ -75,6 +75,10 @@ def finger_skin(
     thickness = width * log_uniform(random, 0.035, 0.16)
     veins = wandering_lines(random, random.integers(3, 18), centre, forward / width * 75, 0.35, thickness)
     skin *= 1 - log_uniform(random, 0.04, 0.75) * veins
+    if chance(random, 0.2):  # a few broad veins, as dark as the background
+        thickness = width * random.uniform(0.1, 0.24)
+        broad = wandering_lines(random, random.integers(3, 8), centre, forward / width * 75, 0.35, thickness)
+        skin *= np.exp(-random.uniform(1, 3.5) * broad)
     if chance(random, 0.3):
         creases = wandering_lines(random, 6, centre, 1j * forward, 0.1, 1)
         skin *= 1 + random.uniform(-0.3, 0.4) * creases

@@ -89,6 +89,8 @@ def _in_frame(random: Generator, fist: bool) -> _Placement:
     x, y = room * (random.uniform(-1, 1, 2) if chance(random, 0.35) else random.normal(0, 0.35, 2).clip(-1, 1))
     if fist and chance(random, 0.35):  # the frame ends at the wrist
         y = max(frame[1] / 2 - random.uniform(0.45, 0.85) * width, 0)
+    if not fist and chance(random, 0.12):  # it ends near the roots of the fingers
+        y = min(random.uniform(0.3, 0.8) * width - frame[1] / 2, 0)
     turn = random.normal(0, 0.2) if chance(random, 0.6) else random.uniform(-0.8, 0.8)
     return _Placement(complex(x, y), -1j * direction(turn) * width, frame)
 

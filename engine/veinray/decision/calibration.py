@@ -16,11 +16,11 @@ FALSE_PAIRS = 0.1  # expected in a whole run of dedupe
 REFERENCE_RATE = 0.001
 LEAST_RATE = 1e-15  # far beyond what any gallery can show, and well within floating point
 
-
+_SHARP = 0.44  # the most blur that a sound image has. Two with more show only broad shading, which strangers share.
 _CHANCE_POWER = 3  # 1 would only undo the chance correlation, and blurred strangers share their large creases too
 # Poor images can agree at one scale, and mates agree at all. So no part may lead the other ridge stages' best by more
 _LEAD = 2  # deviations,
-_SURE, _SURE_GAIN = 4, 2  # except that a ridge stage may gain so many more for each by which they exceed this
+_SURE, _SURE_GAIN = 3, 2  # except that a ridge stage may gain so many more for each by which they exceed this
 
 
 @dataclass(frozen=True)
@@ -35,18 +35,19 @@ class Calibration:
     mixes: list[dict[str, float]]  # the score is the best of these weighted sums, each of which has deviation 1
     pruning: dict[str, float]  # the weights when choosing what to align
     appearance: list[str]  # the stages that may not outrun the others, since they score poor images alike
-    chance: float  # the most that a pair of sound images has; above it, the other stages' scores are discounted
+    chance: dict[str, float]  # the most chance correlation that sound images have; above it, that stage counts less
     level: float
     decay: float
 
     def standardise(self, parts: NDArray[Any]) -> dict[str, NDArray[Any]]:
         """Each part in deviations above a typical impostor's, or NaN if its stage has not run."""
-        discount = (self.chance / np.fmax(parts["chance"].astype(float), self.chance)) ** _CHANCE_POWER
-        scores = {
-            name: (parts[name] * (np.float64(1) if name in self.appearance else discount) - mean)
-            / self.deviations[name]
-            for name, mean in self.means.items()
-        }
+        sharp = np.fmin((1 - parts["blur"].astype(float)) / (1 - _SHARP), 1) ** 2
+        scores = {}
+        for name, mean in self.means.items():
+            part = parts[name].astype(float) if name in self.appearance else parts[name] * sharp
+            if level := self.chance.get(name):
+                part *= (level / np.fmax(parts["chance"], level)) ** _CHANCE_POWER
+            scores[name] = (part - mean) / self.deviations[name]
         veins = {name: score for name, score in scores.items() if name not in self.appearance}
         for name, score in scores.items():
             if others := [other for their, other in veins.items() if their != name]:

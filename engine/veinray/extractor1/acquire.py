@@ -20,6 +20,5 @@ def find_region(capture: Grey, settings: Settings) -> Region:
         capture = shrink(capture[:height, :width], max(height, width) // factor)
     if settings.cropped:
         return cropped_region(capture, side, lay_across=settings.modality == Modality.FINGER)
-    region = _FINDERS[settings.modality](capture, side)
-    require_no_other_thing(Kind.of(settings.modality), capture, region)
-    return region
+    require_no_other_thing(Kind.of(settings.modality), capture)
+    return _FINDERS[settings.modality](capture, side)

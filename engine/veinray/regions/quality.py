@@ -22,7 +22,7 @@ _FACTORS = {
 
 # Past these limits a mate scores as a stranger does. Anything better is kept, however low its quality.
 _LEAST_SKIN = 0.2
-_MOST_CLIPPED = 0.95
+_MOST_CLIPPED = 0.8
 _LEAST_CONTRAST = -48  # decibels; the faintest real finger has -29
 _LEAST_CLARITY = 1.5  # decibels; pure noise has 0, and the grainiest real palm 5
 _DARK = 12  # a mean grey below which the few levels left are the cause of any fault

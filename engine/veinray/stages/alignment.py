@@ -51,6 +51,20 @@ def align(probe: Array, candidates: Array, searched: PoseRange) -> tuple[Array, 
     )
 
 
+@kernel
+def blur(maps: Array) -> Array:
+    """Each contiguous map's correlation with itself one cell away: under 0.45 for a sharp image, 0.6 if defocused."""
+    found, values = np.empty(len(maps), np.float32), np.empty((CELLS + 1, CELLS, DIRECTIONS), np.float32)
+    values[CELLS] = 0
+    for index in range(len(maps)):
+        _as_floats(maps[index], values[:CELLS])
+        sums = splat(0)
+        for at in range(0, CELLS * CELLS * DIRECTIONS, LANES):
+            sums = sums + load(values, at) * (load(values, at + DIRECTIONS) + load(values, at + CELLS * DIRECTIONS))
+        found[index] = total(sums) / (2 * _energy(values) + 1e-6)
+    return found
+
+
 @cache
 def _poses(searched: PoseRange) -> tuple[Array, Array, Array]:
     """For each pose: its matrix, how far it moves each block, and how it mixes the directions."""

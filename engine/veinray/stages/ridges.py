@@ -10,7 +10,7 @@ from veinray.kernels.arrays import Array
 from veinray.pictures import drawing
 from veinray.regions.region import Region
 from veinray.settings import Modality
-from veinray.stages.alignment import PoseRange, align
+from veinray.stages.alignment import PoseRange, align, blur
 from veinray.stages.mean_map import fit_mean_map
 from veinray.stages.stage import Model, Prior, Stage, Step
 from veinray.templates.network import Network
@@ -77,4 +77,5 @@ class Ridges(Stage):
 
     def compare(self, probe: Array, entries: Array, found: Array) -> Array:
         scores, found["pose"], found["chance"] = align(probe, entries, self.pose_range)
+        found["blur"] = np.minimum(blur(np.array(probe[None])), blur(np.ascontiguousarray(entries)))
         return scores

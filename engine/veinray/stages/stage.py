@@ -18,7 +18,8 @@ Model = dict[str, Array]  # what is fitted on a gallery. The names are shared by
 # What stages find out about a pair of samples, besides their scores.
 FOUND = [
     ("pose", "f4", (2, 3)),  # from the entry's x and y to the probe's, in sides of the region from its centre
-    ("chance", "f4"),  # how well their ridges correlate at wrong poses: high if both are blurred or striped alike
+    ("chance", "f4"),  # how well their ridges correlate at wrong poses: high if both are striped or smeared alike
+    ("blur", "f4"),  # of the sharper of the two, as `alignment.blur` measures it
 ]
 
 
