@@ -16,7 +16,7 @@ _LOG = np.log(np.arange(256, dtype=np.float32) + 8)  # the offset keeps the nois
 _SPIKE = 4.5  # times the mean of the frequencies around it; a long straight vein gives up to 4.4
 _STRIPED = 0.012  # the share of the detail's power that spikes must hold
 _UNEVEN_LINES = 0.012  # the usual difference in log gain between a line and its neighbours; skin's is under 0.005
-_STEEP = 5.5  # times the upper quartile of the gradient: veins lie under the skin, and none has such an edge
+_STEEP = 5  # times the upper quartile of the gradient: veins lie under the skin, and none has such an edge
 _LEAST_STEP = 6  # of log brightness over the region's side, so that the edges of a flat, clean image do not count
 _SPECK_SIZES = (1.2, 2.6)  # Gaussian sigmas, in a region of 96 pixels
 _ROUND = 0.12  # of `_roundness`: a disc at two thirds of the brightness around it has 0.14
