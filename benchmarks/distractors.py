@@ -10,9 +10,9 @@ from benchmarks import changes
 from benchmarks.real import RUNTIME, RealSet, Sample
 from veinray import Capture
 from veinray.evaluation.trials import extract_probes
-from veinray.extractor1.acquire import find_region
 from veinray.kernels.arrays import unit_rows
 from veinray.settings import Modality, Settings
+from veinray.stages.extraction import region_of
 from veinray.store.segments import label_table, make_table
 from veinray.synthesis.capturing import captures
 
@@ -37,7 +37,7 @@ def mirrored(real: RealSet) -> list[Sample]:
 def synthetic(real: RealSet, subjects: int) -> list[Sample]:
     raw = Settings.of("palm")
     drawn = [
-        Capture(find_region(image, raw).pixels, f"synthetic {n}")
+        Capture(region_of(image, raw).standard, f"synthetic {n}")
         for n in range(subjects)
         for image in captures(Modality.PALM, 5, n, EACH)
     ]
@@ -68,8 +68,10 @@ class MadeUp:
             donors, band = random.integers(len(self.templates), size=rows), slice(64 * quarter, 64 * quarter + 64)
             for field in ("histograms", "centres"):
                 made[field][:, band] = self.templates[field][donors, band]
-            square = np.s_[quarter // 2 * 16 : quarter // 2 * 16 + 16, quarter % 2 * 16 : quarter % 2 * 16 + 16]
-            made["ridges"][:, *square] = self.templates["ridges"][donors, *square]
+            for field in ("ridges", "fine_ridges", "texture"):
+                half = made[field].shape[1] // 2
+                square = [slice(half * at, half * at + half) for at in divmod(quarter, 2)]
+                made[field][:, *square] = self.templates[field][donors, *square]
         made["distribution"] = self.templates["distribution"][donors]
         self.count += 1
         now, hashes = datetime.now(UTC), random.bytes(16 * rows)

@@ -31,14 +31,16 @@ def private_gigabytes(pid: int) -> float:
     return 0
 
 
-def python(*arguments: object) -> Cost:
+def python(*arguments: object, environment: dict[str, str] | None = None) -> Cost:
     start, peak, own, next_look = time.perf_counter(), 0.0, 0.0, 0.0
-    with subprocess.Popen([sys.executable, *map(str, arguments)], stdout=subprocess.DEVNULL) as process:
+    with subprocess.Popen(
+        [sys.executable, *map(str, arguments)], stdout=subprocess.DEVNULL, env=environment
+    ) as process:
         while process.poll() is None:
             if time.perf_counter() > next_look:
                 peak, next_look = max(peak, private_gigabytes(process.pid)), time.perf_counter() + 0.5
             own = max(own, _anonymous(process.pid))
-            time.sleep(0.02)
+            time.sleep(0.01)
     if process.returncode not in (0, 3):
         raise RuntimeError(f"{arguments} ended with {process.returncode}")
     return Cost(time.perf_counter() - start, peak, own)

@@ -1,201 +1,122 @@
-"""Searching up to a million templates: python -m benchmarks.scale DATA [PLOT.svg]. It needs 25 GB of disk."""
+"""Searching up to a million templates, beside the first release: python -m benchmarks.scale DATA [MOST]
+
+It needs 45 GB of disk.
+"""
 
 import sys
 import tempfile
-from dataclasses import replace
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 import faiss
 import numpy as np
-import torch
-from matplotlib.figure import Figure
 
-from benchmarks.distractors import MadeUp, mirrored, synthetic
-from benchmarks.processes import python, veinray
-from benchmarks.real import RUNTIME, RealSet
-from benchmarks.report import RATIOS, at_most, duration, ratio, seconds, side_by_side, table
+from benchmarks.real import RealSet
+from benchmarks.releases import THIS, first_release
+from benchmarks.report import RATIOS, duration, ratio, side_by_side, table
 from veinray import Gallery
-from veinray.evaluation.trials import sample_table
+from veinray.gallery.answers import Search
 from veinray.gallery.identification import answer
-from veinray.kernels.threads import chunks, cores, ordered_map
-from veinray.store.segments import MAX_ROWS, write_segment
-from veinray.store.snapshot import Snapshot, State
+from veinray.kernels.threads import cores, ordered_map
+from veinray.search.opening import open_shard, read_encoder
+from veinray.stages.descriptor import Descriptor
+from veinray.store.segments import write_segment
 
-SIZES = (10_000, 30_000, 100_000, 1_000_000)
-
-
-def flat_search(size):
-    """Seconds for one probe in FAISS, and for each of a batch by the faster of NumPy's and torch's BLAS."""
-    random, index = np.random.default_rng(0), faiss.IndexFlatIP(7168)
-    vectors, probes = random.random((size, 7168), np.float32), random.random((250, 7168), np.float32)
-    index.add(vectors)
-    (one,) = side_by_side(lambda: index.search(probes[:1], 10), rounds=9)
-    batch = side_by_side(
-        lambda: probes @ vectors.T, lambda: torch.from_numpy(probes) @ torch.from_numpy(vectors).T, rounds=1
-    )
-    return one, min(batch) / len(probes)
+MILLION = 1_000_000
 
 
-def grow(gallery, state, tables):
+def grow(gallery, _, tables):
     """Commit rows as they are, and leave the fitting and indexing to `veinray index`."""
     store = gallery._store
-    base = store.log.latest() or Snapshot(-1, (), state)
-    draft = replace(
-        base, segments=(*base.segments, *ordered_map(lambda rows: write_segment(store.folder, rows), tables, cores()))
-    )
+    base = store.snapshot()
+    written = ordered_map(lambda rows: write_segment(store.folder, rows), tables, cores())
+    draft = replace(base, segments=(*base.segments, *written))
     store.commit(base, draft.with_state(templates=draft.rows), "enroll")
 
 
-class Measured:
-    """One size of gallery."""
+@dataclass
+class Figures:
+    ratios: list = field(default_factory=list)
+    sizes: list = field(default_factory=list)
+    commands: list = field(default_factory=list)
 
-    def __init__(self, gallery, mated):
-        state = gallery._store.snapshot().state
+    def print_details(self):
+        header = ["Release", "Templates", "One probe", "Mates first", "Accepted", "`index --refit`"]
+        table("Gallery size", header, self.sizes)
+        table("Commands at the largest size", ["Command", "Time", "Memory"], self.commands)
 
-        def search(probes, exhaustive=False):
-            return [
-                r
-                for batch in chunks(probes, 64)
-                for r in answer(gallery._searcher, state, [[p] for p in batch], 10, 0.001, exhaustive)
-            ]
 
-        probes = [probe for _, probe in mated]
-        found = search(probes)
-        self.one = float(np.median([seconds(lambda probe=probe: search([probe])) for probe in probes[::3]]))
-        self.batch = seconds(lambda: search((probes * 2)[:1000])) / 1000
-        # Exhaustive search can only gain where the cascade was wrong, so only those are searched again.
-        missed = [
-            sample
-            for record, sample in zip(found, mated, strict=True)
-            if record.candidates[0].subject != sample[0].subject
-        ]
-        again = search([probe for _, probe in missed], exhaustive=True)
-        self.rank1 = 100 - 100 * len(missed) / len(mated)
-        self.lost = (
-            100
-            * sum(r.candidates[0].subject == c.subject for r, (c, _) in zip(again, missed, strict=True))
-            / len(mated)
+def _grow_and_search(release, title, data, path, sizes, figures):
+    """The seconds for one probe at the last size, from image to decision."""
+    release.veinray("enroll", path, data / "palm/enroll3.csv", "--modality", "palm", "--cropped")
+    with release.warm() as call:
+        for size in sizes:
+            call("grow", data, path, size)
+            indexing = release.veinray("index", path, "--refit")
+            one, first, accepted, mates = call("identify", data, path, 6)
+            cost = f"{duration(indexing.seconds)}, {indexing.gigabytes:.1f} GB"
+            figures.sizes.append((title, f"{size:,}", duration(one), f"{first} of {mates}", accepted, cost))
+            print(figures.sizes[-1], file=sys.stderr, flush=True)
+    return one
+
+
+def _beside_flat_search(data, path):
+    """Seconds from a template to a decision, and for FAISS's exact search of the same whitened vectors."""
+    palms = RealSet(data, "palm")
+    probes = [probe for _, probe in palms.extracted(palms.mates(20))]
+    with Gallery(path) as gallery:
+        folder, snapshot = gallery._store.folder, gallery._store.snapshot()
+        entries = open_shard(folder, snapshot, snapshot.segments).entries
+        vectors = read_encoder(folder, snapshot).probes(np.array([probe.views for probe in probes]))[Descriptor.name]
+        index = faiss.IndexFlatIP(vectors.shape[-1])
+        for rows in np.array_split(np.arange(len(entries)), 100):
+            index.add(entries.fetch(Descriptor.name, rows).astype(np.float32))
+        both = side_by_side(
+            lambda: [answer(gallery._searcher, snapshot.state, [Search([probe])], 10, 0.001) for probe in probes],
+            lambda: [index.search(vector.astype(np.float32), 10) for vector in vectors],
+            rounds=3,
         )
+    return [total / len(probes) for total in both]
 
 
-def plot(file, measured, flat):
-    figure = Figure(figsize=(6.5, 3.8), layout="constrained")
-    axes = figure.subplots()
-    axes.loglog(
-        SIZES, [1e3 * flat * size / 100_000 for size in SIZES], "k--", label="FAISS flat, 7168-d (scaled from 100,000)"
-    )
-    axes.loglog(SIZES, [1e3 * measured[size].one for size in SIZES], "o-", label="veinray, one probe")
-    axes.loglog(SIZES, [1e3 * measured[size].batch for size in SIZES], "s-", label="veinray, each of a batch")
-    axes.set(xlabel="templates", ylabel="template to decision, ms")
-    axes.grid(alpha=0.25)
-    axes.legend()
-    figure.savefig(file, metadata={"Date": None})
+def _commands(data, path, folder):
+    palms = RealSet(data, "palm")
+    (mate,), stranger = palms.mates(1), palms.by_subject()["0005"][0]
+    commands = {
+        "`info`": ("info",),
+        "`identify`, one image": ("identify", mate.path),
+        "`identify`, 750 images": ("identify", data / "palm/probes.csv", "--output", f"{folder}/r.jsonl"),
+        "`verify`": ("verify", mate.subject, mate.path),
+        "`explain`": ("explain", mate.path, "--output", f"{folder}/x.png"),
+        "`enroll`, one subject": ("enroll", stranger.path, "--subject", "new"),
+        "`set`": ("set", "new", "site=north"),
+        "`rename`": ("rename", "made up 2-8", "renamed"),
+        "`erase`": ("erase", "made up 2-7", "--yes"),
+        "`list`, to Parquet": ("list", "--output", f"{folder}/list.parquet"),
+    }
+    for title, (command, *arguments) in commands.items():
+        cost = THIS.veinray(command, path, *arguments)
+        yield title, duration(cost.seconds), f"{cost.gigabytes:.1f} GB"
 
 
-def run(data, plot_file=None):
-    """The rows of the table of ratios, and a function that prints the other tables."""
-    real = RealSet(data, "palm")
-    mates, probes, donors = real.samples("enroll3"), real.samples("probes"), mirrored(real)
-    drawn, made_up, subjects = synthetic(real, 400), MadeUp(donors), {capture.subject for capture, _ in mates}
-    mated, state = (
-        [s for s in probes if s[0].subject in subjects],
-        State(real.settings, RUNTIME.weights(real.settings).digest),
-    )
-    measured, indexing = {}, {}
+def measure(data, most=MILLION) -> Figures:
+    figures = Figures()
+    with tempfile.TemporaryDirectory() as folder:
+        before = _grow_and_search(first_release(), "First", data, f"{folder}/g", [most], figures)
     with tempfile.TemporaryDirectory() as folder:
         path = f"{folder}/g"
-        gallery, rows = Gallery(path), len(mates) + len(donors) + len(drawn)
-        gallery._store.folder.create()
-        grow(gallery, state, [sample_table(part) for part in (mates, donors, drawn)])
-        for size in SIZES:
-            grow(gallery, state, (made_up.table(min(MAX_ROWS, size - start)) for start in range(rows, size, MAX_ROWS)))
-            rows, indexing[size] = size, veinray("index", path, "--refit")
-            measured[size] = Measured(gallery, mated)
-            print(size, vars(measured[size]), file=sys.stderr)
-        gallery.close()
-
-        one = mated[0][0].path
-        command, torch_import = side_by_side(
-            lambda: veinray("identify", path, one), lambda: python("-c", "import torch")
-        )
-        searching, info = (
-            veinray("identify", path, data / "palm/probes.csv", "--output", f"{folder}/r.jsonl"),
-            gallery.info(),
-        )
-        newcomer = next(capture.path for capture, _ in probes if capture.subject not in subjects)
-        enrolling, erasing = (
-            veinray("enroll", path, newcomer, "--subject", "new"),
-            veinray("erase", path, "made up 100-7", "--yes"),
-        )
-        others = {
-            "`info`": veinray("info", path),
-            "`verify`": veinray("verify", path, mated[0][0].subject, one),
-            "`explain`": veinray("explain", path, one, "--output", f"{folder}/x.png"),
-            "`rename`": veinray("rename", path, "made up 100-8", "renamed"),
-            "`list`, to Parquet": veinray("list", path, "--output", f"{folder}/list.parquet"),
-            "`check`": veinray("check", path),
-        }
-    (small, _), (flat, flat_batch) = flat_search(10_000), flat_search(100_000)
-    if plot_file:
-        plot(plot_file, measured, flat)
-    most, scaled = measured[SIZES[-1]], SIZES[-1] / 100_000
-    ratios = [
-        ratio(
-            "One probe at 1,000,000, template to decision",
-            most.one,
-            "FAISS flat, scaled from 100,000",
-            flat * scaled,
-            50,
-        ),
-        ratio("Each of 1,000 probes there", most.batch, "the faster BLAS, scaled likewise", flat_batch * scaled, 10),
-        ratio("One probe at 10,000", measured[10_000].one, "FAISS flat", small, 2),
-        at_most(
-            "`identify` of one image at 1,000,000, whole process",
-            command,
-            '`python -c "import torch"`',
-            torch_import,
-            2,
-        ),
-        at_most("`enroll` of one subject there", enrolling.seconds, "that `identify`", command, 3),
-        at_most("`erase` of one subject there", erasing.seconds, "that `identify`", command, 3),
-    ]
-
-    def details():
-        header = [
-            "Templates",
-            "One probe",
-            "Each of a batch",
-            "Rank-1",
-            "Lost to the shortlist",
-            "`index --refit`",
+        now = _grow_and_search(THIS, "This", data, path, [10_000, most], figures)
+        ours, flat = _beside_flat_search(data, path)
+        figures.ratios = [
+            ratio(f"One probe at {most:,} templates, image to decision", now, "the first release", before, 2),
+            ratio("The same, template to decision", ours, "FAISS's flat search, with no rerank", flat, 10),
         ]
-        cells = (
-            (
-                f"{size:,}",
-                duration(m.one),
-                duration(m.batch),
-                f"{m.rank1:.2f}",
-                f"{m.lost:.2f}",
-                f"{duration(i.seconds)}, {i.gigabytes:.1f} GB",
-            )
-            for size, m, i in zip(SIZES, measured.values(), indexing.values(), strict=True)
-        )
-        table("Scale", header, cells)
-        costs = ((what, duration(cost.seconds), f"{cost.gigabytes:.1f} GB") for what, cost in others.items())
-        table("Other commands at the largest size", ["Command", "Time", "Memory"], costs)
-        print(
-            f"\n{len(mated)} real probes; {len(mates)} real, {len(donors)} mirrored and {len(drawn)} synthetic "
-            "templates, the rest made up."
-        )
-        print(
-            f"At the largest size: {searching.gigabytes:.2f} GB private to search; "
-            f"{info.parquet_bytes / info.templates / 1e3:.1f} KB a template."
-        )
-
-    return ratios, details
+        print(figures.ratios, file=sys.stderr, flush=True)
+        figures.commands = list(_commands(data, path, folder))
+    return figures
 
 
 if __name__ == "__main__":
-    ratios, details = run(Path(sys.argv[1]), *sys.argv[2:])
-    table("Search", RATIOS, ratios)
-    details()
+    measured = measure(Path(sys.argv[1]).resolve(), *map(int, sys.argv[2:]))
+    table("Search", RATIOS, measured.ratios)
+    measured.print_details()

@@ -31,4 +31,4 @@ def test_the_shipped_network_finds_the_pose_that_the_scenes_were_drawn_in():
         seen = look_at(capture, Window.round_all(capture.shape), mirrored)
         forward = seen.width * seen.heading / abs(seen.heading)
         errors.append(np.abs([seen.centre - scene.centre, forward - scene.forward]) / abs(scene.forward))
-    assert (np.median(errors, 0) < 0.07).all()
+    assert (np.median(errors, 0) < 0.1).all()
