@@ -5,10 +5,10 @@ BIN := .venv/bin
 
 install: .venv/installed
 
-# The weights are fetched here too, so that nothing after this needs a network.
+# VGG-16, which the tests of the paper profile use, is fetched here too, so that nothing after this needs a network.
 .venv/installed: pyproject.toml constraints.txt
 	$(PYTHON) -m venv .venv
-	$(BIN)/pip install --quiet --constraint constraints.txt --editable '.[dev]'
+	$(BIN)/pip install --quiet --no-compile --constraint constraints.txt --editable '.[dev]'
 	$(BIN)/python -c 'from veinray.templates.weights import locate_weights; locate_weights()'
 	touch $@
 
