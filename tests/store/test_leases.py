@@ -3,7 +3,7 @@ import time
 
 import pytest
 
-from tests.support import contents, hands, image, name
+from tests.support import contents, hands, image, name, outside_audit
 from veinray import Gallery
 from veinray.drafts import caches
 from veinray.errors import BusyError, GalleryError
@@ -67,7 +67,7 @@ def test_a_search_with_no_cache_outlasts_an_exclusive_lease_and_then_follows_an_
     monkeypatch.setattr(caches, "_READER_PATIENCE", 0)
     min((path / "cache").iterdir()).unlink()
     with Store(path).leases.hold("exclusive"):
-        before = contents(path)
-        assert gallery.identify(image(3, 2))[0].subject == name(3) and contents(path) == before
+        before = outside_audit(path)
+        assert gallery.identify(image(3, 2))[0].subject == name(3) and outside_audit(path) == before
     Gallery(path).erase(name(3))
     assert [record.subject for record in gallery.identify(hands([3, 4], (2,)))] == [None, name(4)]

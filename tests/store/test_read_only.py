@@ -13,6 +13,7 @@ original, *copies = sys.argv[1:]
 expected = Gallery(original).identify(image(0, 2), top=12)
 for path in copies:
     gallery = Gallery(path)
+    gallery.warm_up()
     assert gallery.identify(image(0, 2), top=12) == expected and expected[0].subject == name(0)
     assert gallery.verify(name(1), image(1, 2)).decision == "match" and gallery.dedupe() == []
     assert {record.operation for record in gallery.audit()} >= {"enroll"}

@@ -10,12 +10,12 @@ from veinray.gallery.searcher import OpenVersion, Searcher
 from veinray.kernels.arrays import Array
 from veinray.results import Candidate, Duplicate
 
-Side = tuple[str, str]  # a subject, and its sample in hexadecimal
-Arrangement = Callable[[Side, Candidate], tuple[Side, Side] | None]  # a match as sides a and b, or None to omit it
+Member = tuple[str, str]  # of a pair: a subject, and its sample in hexadecimal
+Arrangement = Callable[[Member, Candidate], tuple[Member, Member] | None]  # a match as a and b, or None to omit it
 
 
 def dedupe(context: Context, searcher: Searcher, false_pairs: float) -> list[Duplicate]:
-    def by_id(own: Side, other: Candidate) -> tuple[Side, Side]:
+    def by_id(own: Member, other: Candidate) -> tuple[Member, Member]:
         theirs = other.subject, other.sample
         return min(own, theirs), max(own, theirs)
 

@@ -16,8 +16,7 @@ from veinray.drafts.fitting import with_whole_caches
 from veinray.drafts.preparation import prepare
 from veinray.drafts.self_search import SelfSearch
 from veinray.errors import ConflictError, UnconfirmedError, UsageError
-from veinray.gallery.duplicates import Side as PairSide
-from veinray.gallery.duplicates import find_pairs
+from veinray.gallery.duplicates import Member, find_pairs
 from veinray.gallery.erasure import finish_erasure, remove
 from veinray.gallery.recording import record, record_many
 from veinray.gallery.shared_erasures import SharedErasures, Side
@@ -93,10 +92,9 @@ def _merge(context: Context, source: Side, options: Options) -> Merge:
 
 
 def _require_alike(target: State, source: State) -> None:
-    for name, ours in vars(target.settings).items():
-        if name in ("modality", "cropped", "profile", "extractor") and ours != (
-            theirs := getattr(source.settings, name)
-        ):
+    for name in ("modality", "cropped", "profile", "extractor"):
+        ours, theirs = getattr(target.settings, name), getattr(source.settings, name)
+        if ours != theirs:
             remedy = "; `veinray reextract` changes it" if name in ("profile", "extractor") else ""
             raise UsageError(f"the target has {name} {ours} and the source {theirs}, so they cannot be merged{remedy}")
     if (target.settings, target.weights) != (source.settings, source.weights):
@@ -144,7 +142,7 @@ def _examine(context: Context, draft: Snapshot, rows: _Rows, same_person: Collec
         )
     ours = set(rows.kept["subject"].to_pylist())
 
-    def across(own: PairSide, other: Candidate) -> tuple[PairSide, PairSide] | None:
+    def across(own: Member, other: Candidate) -> tuple[Member, Member] | None:
         return ((other.subject, other.sample), own) if other.subject in ours else None
 
     pairs = find_pairs(context, search, np.flatnonzero(labels["new"]), FALSE_PAIRS, across) if len(rows.new) else []
