@@ -2,19 +2,22 @@
 
 import pickle
 import threading
+from dataclasses import replace
 from types import SimpleNamespace
 
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from tests.support import answers, hands, name, write_set
+from tests.support import answers, hands, image, name, write_set
 from veinray import Gallery
 from veinray.cluster import bulk
 from veinray.drafts import preparation, spreading
 from veinray.gallery import enrolment
+from veinray.gallery.spellings import Spellings
 from veinray.inputs.sources import Captures
 from veinray.search import opening
+from veinray.settings import Settings
 from veinray.store.segments import MAX_ROWS
 
 
@@ -34,6 +37,15 @@ def test_a_large_job_fills_its_segments_and_a_subject_may_be_kept_whole():
     assert sizes(1_000_000, 8).count(MAX_ROWS) * MAX_ROWS > 900_000
     assert {size % 7 for size in sizes(7000, 2, key=lambda item: item // 7)} == {0}
     assert sizes(5000, 2, key=lambda item: 0) == [MAX_ROWS, 5000 - MAX_ROWS]
+
+
+@pytest.mark.parametrize(
+    ("profile", "seconds", "memory", "images"),
+    [("default", 60, 2e9, MAX_ROWS), ("default", 60, 6e8, 2000), ("default", 3, 2e9, 250), ("paper", 60, 2e9, 375)],
+)
+def test_a_task_fits_its_workers_time_and_memory(profile, seconds, memory, images):
+    pool = SimpleNamespace(longest_task=seconds, memory_each=memory)
+    assert bulk.largest_batch(pool, Settings.of("palm", profile=profile)) == images
 
 
 def test_rows_that_are_sent_to_workers_become_the_same_captures(tmp_path):
@@ -103,3 +115,13 @@ def test_only_a_first_or_outgrown_model_is_made_midway(gallery):
     base = gallery._store.snapshot()
     assert [preparation.fits_midway(base, added) for added in (24 * 30, 24 * 31)] == [False, True]
     assert preparation.fits_midway(base.with_model(None), 1)
+
+
+def test_workers_leave_a_subject_the_spelling_that_the_first_release_stored(
+    as_if_large, gallery, tmp_path, monkeypatch
+):
+    with monkeypatch.context() as patch:
+        patch.setattr(Spellings, "speller", lambda _: str)
+        gallery.enroll(image(20), subject="Jo\u00a0Doe")
+    gallery.enroll(write_set(tmp_path / "m.csv", [replace(*hands([20], (1,)), subject="Jo Doe")]))
+    assert [sample.subject for sample in gallery.list()[:2]] == ["Jo\u00a0Doe"] * 2

@@ -1,5 +1,6 @@
 """Workers as Ray actors: one to each core, feeding one network actor on each GPU if there are any."""
 
+import math
 import threading
 import time
 from collections.abc import Callable, Iterable, Iterator, Sequence
@@ -14,7 +15,7 @@ from veinray.cluster.compute import LOCAL, Compute
 from veinray.cluster.connection import restore_home
 from veinray.cluster.gpus import network_share, usable_gpus
 from veinray.cluster.group import PATIENCE, ActorGroup, ActorLostError
-from veinray.cluster.nodes import assigned_device, require_visible
+from veinray.cluster.nodes import assigned_device, require_visible, working_nodes
 from veinray.errors import ClusterError
 from veinray.kernels.arrays import Array, Grey
 from veinray.kernels.threads import ordered_map
@@ -80,6 +81,11 @@ class ActorPool:
         self._maps: list[Any] = []  # those under way, of which only the newest may start a batch
         self._turn = threading.Condition()
         self._grow()
+
+    @property
+    def memory_each(self) -> float:
+        nodes = (node["Resources"] for node in working_nodes())
+        return min((node.get("memory", math.inf) / node["CPU"] for node in nodes if node.get("CPU")), default=math.inf)
 
     def map(
         self,

@@ -17,6 +17,7 @@ from veinray.workers.worker import Item, Pool
 
 BATCH = 64  # images: under a second of one core
 _STEP = 8  # images that the network takes at a time
+_BYTES_EACH = 300_000  # a worker that writes a whole segment and its cache peaks at 1.1 GB
 
 
 @contextmanager
@@ -38,7 +39,7 @@ def enrolling(
     needed, label = ([f"{order.url}/{lease}"], "Enrolling") if lease else ([], "Checking")
     subject = (lambda row: capture_of(row).subject) if whole_subjects else None
     with _started(runtime, settings, rows, count, needed, network=bool(lease)) as (pool, started):
-        most = BATCH if in_memory else min(MAX_ROWS, max(BATCH, round(pool.longest_task / image_seconds(settings))))
+        most = BATCH if in_memory else largest_batch(pool, settings)
 
         def results() -> Generator[Enrolled, None, None]:
             cut = batches(started, count, pool, most, subject)
@@ -73,6 +74,12 @@ def _started(
     paths = [path for row in first if (path := capture_of(row).path)]
     with runtime.pool(settings, count, [*needed, *paths], network) as pool:
         yield pool, chain(first, rest)
+
+
+def largest_batch(pool: Pool, settings: Settings) -> int:
+    """A whole segment, if a worker has the time and the memory for one."""
+    fitting = min(MAX_ROWS, pool.longest_task / image_seconds(settings), pool.memory_each / _BYTES_EACH)
+    return max(BATCH, int(fitting))
 
 
 def batches(

@@ -1,5 +1,6 @@
 """The worker that does bulk work, and the pool that runs it in this process. It knows nothing of Ray."""
 
+import math
 import threading
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
@@ -35,6 +36,10 @@ class Pool(Protocol):
     def longest_task(self) -> float:
         """In seconds."""
 
+    @property
+    def memory_each(self) -> float:
+        """The bytes that each worker may use."""
+
     def map(
         self,
         task: Callable[[Worker, list[Item], Any], Result],
@@ -54,6 +59,7 @@ class ThreadPool:
     worker: Worker
     size: int
     longest_task: float = 3  # an interrupted program waits for its threads
+    memory_each: float = math.inf  # such short tasks need little
 
     def map(
         self,
