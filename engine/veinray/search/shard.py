@@ -10,6 +10,7 @@ import pyarrow.compute as pc
 
 from veinray.decision.calibration import Calibration
 from veinray.index.cache import Entries, SegmentCache
+from veinray.index.flat import EXACT_UP_TO
 from veinray.index.shortlist import Nearest, Shortlister
 from veinray.kernels.arrays import Array
 from veinray.kernels.threads import cores, ordered_map
@@ -21,7 +22,7 @@ from veinray.stages.stage import ALL_STEPS, Step
 
 _CHUNK = 2048
 _MOST_THREADS, _LEAST_EACH = 4, 4  # for one probe's comparisons
-_SUBSETS_KEPT = 16
+_SUBSET_ROWS_KEPT = 200_000  # of remembered subsets. A small one has an index of its own, at 0.8 KB a row.
 _UP_TO_ALIGNMENT = (Step.SHORTLIST, Step.ALIGN)
 
 
@@ -133,7 +134,9 @@ class Shard:
         if not (found := self._subsets.get(subset)):
             rows = np.flatnonzero(pc.is_in(self.owners, pa.array(subset.owners())))
             found = rows, self._shortlister.among(rows)
-            self._subsets = dict([*self._subsets.items(), (subset, found)][-_SUBSETS_KEPT:])
+            newest = [(subset, found), *self._subsets.items()]
+            sizes = np.cumsum([min(len(rows) + 100, EXACT_UP_TO) for _, (rows, _) in newest])
+            self._subsets = dict(newest[: sizes.searchsorted(_SUBSET_ROWS_KEPT, "right")])
         return found
 
     def _pairings(self, rows: Array, views: int) -> Array:
