@@ -7,6 +7,7 @@ dashboard that takes them is slow to start.
 
 import os
 import re
+import socket
 import subprocess
 import sys
 import tempfile
@@ -70,11 +71,17 @@ def start_node(node):
     return subprocess.Popen(command, stdout=subprocess.DEVNULL)
 
 
+def listening(port):
+    with socket.socket() as probe:
+        return not probe.connect_ex(("127.0.0.1", port))
+
+
 def head(folder):
     folder = Path(folder)
     (folder / "r").mkdir(0o700)
     nodes = {"head": start_node("head")}
     health = ["ray", "health-check", "--address", f"{HEAD}:6379"]
+    wait_until(lambda: listening(8265))  # each try of the next line costs a second of CPU
     wait_until(lambda: not subprocess.run(health, capture_output=True).returncode)
     nodes |= {node: start_node(node) for node in ("one", "two")}
     stranger = os.environ | {"RAY_AUTH_TOKEN_PATH": str(folder / "wrong")}
