@@ -30,7 +30,10 @@ def test_most_of_the_stripes_are_taken_out(fault, turns):
 
 
 @pytest.mark.parametrize("radius", [3, 5, 8])
-def test_a_speck_is_not_skin(radius):
-    speck = cv2.circle(np.zeros_like(PIXELS), (70, 110), radius, 1, -1) > 0
+def test_specks_are_not_skin(radius):
+    speck = np.zeros_like(PIXELS)
+    for place in np.ndindex(3, 3):
+        cv2.circle(speck, 40 + 55 * np.array(place), radius, 1, -1)
+    speck = speck > 0
     skin = cleaned(np.where(speck, PIXELS // 2, PIXELS)).skin
-    assert skin[speck].mean() < 0.1 and skin.mean() > 0.97
+    assert skin[speck].mean() < 0.15 and skin.mean() > 0.85

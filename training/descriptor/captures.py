@@ -21,7 +21,8 @@ def capture_pairs(random: Generator, modality: Callable[[Generator, Population],
     Strangers share conditions and mates never do, so a descriptor that shows the conditions is penalised.
     """
     population = Population.of(random, modality)
-    shared = [Conditions.of(random, modality is finger) for _ in range(max(2, 2 * count // _STRANGERS_ALIKE))]
+    faults = random.uniform(0.6, 1.6)  # far commoner than in life: rarer faults taught a worse descriptor of palms
+    shared = [Conditions.of(random, modality is finger, faults) for _ in range(max(2, 2 * count // _STRANGERS_ALIKE))]
     equaliser = cv2.createCLAHE(4, (4, 4))  # as the extractor does
     images = np.empty((2, count, SIDE, SIDE), np.uint8)
     for number in range(count):
@@ -47,34 +48,35 @@ class Conditions:
     jpeg_quality: int | None
 
     @staticmethod
-    def of(random: Generator, is_finger: bool) -> "Conditions":
+    def of(random: Generator, is_finger: bool, faults: float) -> "Conditions":
+        """`faults`, about 1, scales the noise and the chance of each fault."""
         background = random.uniform(0, 0.06) if random.random() < 0.7 else random.uniform(0.1, 1)
         return Conditions(
-            light=_light(random, is_finger),
+            light=_light(random, is_finger, faults),
             contrast=log_uniform(random, 0.55, 1.5),
             vein_blur=log_uniform(random, 0.3, 2),
             background=background * np.exp(0.3 * field(random, 5, SIDE)),
-            lens=_lens(random),
+            lens=_lens(random, faults),
             gamma=log_uniform(random, 0.7, 1.4),
-            noise=log_uniform(random, 0.3, 3.5),
-            missing=_beyond_edge(random, random.uniform(36, 54), 1) if random.random() < 0.12 else None,
-            jpeg_quality=int(random.integers(30, 90)) if random.random() < 0.3 else None,
+            noise=log_uniform(random, 0.4, 1.5 + 2 * faults),
+            missing=_beyond_edge(random, random.uniform(36, 54), 1) if random.random() < 0.2 * faults else None,
+            jpeg_quality=int(random.integers(25, 90)) if random.random() < 0.4 * faults else None,
         )
 
 
-def _light(random: Generator, is_finger: bool) -> np.ndarray:
-    exposure = random.uniform(-1.8, 0.1) if random.random() < 0.3 else random.uniform(-0.9, -0.35)
+def _light(random: Generator, is_finger: bool, faults: float) -> np.ndarray:
+    exposure = random.uniform(-1.6, -0.1) if random.random() < 0.3 * faults else random.uniform(-0.9, -0.4)
     light = exposure + random.uniform(0.02, 0.18) * field(random, 3, SIDE)
     light += random.uniform(0, 0.04) * field(random, 7, SIDE)
     if is_finger:  # light leaks round the edges, or fails to reach them
         for edge in (-1, 1):
             light += random.uniform(-0.4, 0.6) * np.exp((edge * _Y - SIDE / 2) / random.uniform(4, 16))
-    if random.random() < 0.15:  # a shadow
+    if random.random() < 0.25 * faults:  # a shadow
         light -= random.uniform(0.1, 0.5) * _beyond_edge(random, random.uniform(0, 45), log_uniform(random, 1, 10))
-    if random.random() < 0.12:  # stripes from flicker or the sensor's readout
+    if random.random() < 0.2 * faults:  # stripes from flicker or the sensor's readout
         across = _Y if random.random() < 0.5 else _X
         light += random.uniform(0.005, 0.04) * np.sin(across * log_uniform(random, 0.25, 2) + random.uniform(0, 7))
-    if random.random() < 0.15:  # dirt and glints
+    if random.random() < 0.25 * faults:  # dirt and glints
         spots = np.zeros((SIDE, SIDE), np.float32)
         for x, y in random.integers(SIDE, size=(random.integers(1, 9), 2)).tolist():
             cv2.circle(spots, (x, y), int(random.integers(1, 5)), random.uniform(-0.4, 0.25), -1)
@@ -88,10 +90,10 @@ def _beyond_edge(random: Generator, distance: float, softness: float) -> np.ndar
     return np.clip(0.5 + (float(np.cos(angle)) * _X + float(np.sin(angle)) * _Y - distance) / (2 * softness), 0, 1)
 
 
-def _lens(random: Generator) -> np.ndarray:
+def _lens(random: Generator, faults: float) -> np.ndarray:
     """A Gaussian filter: usually narrow, sometimes wide, sometimes drawn out by motion."""
-    across = log_uniform(random, 0.9, 2.4) if random.random() < 0.2 else random.uniform(0.3, 0.8)
-    along = max(across, random.uniform(1, 3)) if random.random() < 0.12 else across
+    across = log_uniform(random, 0.9, 2.4) if random.random() < 0.3 * faults else random.uniform(0.3, 0.8)
+    along = max(across, random.uniform(1, 3)) if random.random() < 0.2 * faults else across
     reach = int(2 * along) + 1
     y, x = np.mgrid[-reach : reach + 1, -reach : reach + 1]
     offsets = (x + 1j * y) * np.exp(1j * random.uniform(0, np.pi))
@@ -101,7 +103,7 @@ def _lens(random: Generator) -> np.ndarray:
 
 def _pose(random: Generator, is_finger: bool) -> tuple[np.ndarray, np.ndarray]:
     """Where each pixel of the region lies on the canvas. A finger's roll is a shift in y."""
-    unsteadiness = random.uniform(0.3, 1.4)
+    unsteadiness = random.uniform(0.3, 1.5)
     turn, scale = random.normal(0, (0.035 if is_finger else 0.07, 0.04))
     matrix = np.eye(2) + unsteadiness * (np.array([[scale, -turn], [turn, scale]]) + random.normal(0, 0.025, (2, 2)))
     shift = (CANVAS - 1) / 2 + unsteadiness * random.normal(0, (4.5, 7.5 if is_finger else 4.5))

@@ -1,6 +1,6 @@
 """Synthetic hands and fingers, as they lie in a region.
 
-The ranges are wide guesses at what sensors show. None is fitted to real images.
+The ranges are wide guesses at what sensors show, set by eye. None is a statistic of real images.
 """
 
 from collections.abc import Callable
@@ -43,7 +43,7 @@ class Population:
             draw,
             width=log_uniform(random, 0.7, 1.4),
             density=log_uniform(random, 0.7, 1.4),
-            surface=log_uniform(random, 0.2, 1.6),
+            surface=log_uniform(random, 0.3, 3),
             heading=random.uniform(0, 2 * np.pi),
             outlined=random.random() < 0.65,
         )
@@ -61,7 +61,7 @@ def dorsal(random: Generator, population: Population) -> Identity:
     fan = np.linspace(-1, 1, 4) + random.normal(0, 0.12, 4)
     tendons = curves(random, CANVAS / 2 + 40 * fan + 25j, np.pi / 2 + 0.2 * fan, 80, 0.04)
     shading = 0.04 * field(random, 7) + 0.015 * field(random, 16) - random.uniform(0, 0.2) * stroke(random, tendons, 8)
-    surface = 0.008 * population.surface * field(random, 80)
+    surface = 0.008 * population.surface * _grain(random)
     if not population.outlined:
         return Identity(0.3 * large, 0.13 * small, surface, shading)
     mask = _fist(random)
@@ -80,13 +80,13 @@ def palm(random: Generator, population: Population) -> Identity:
     starts = np.array([-75 - 5j, -30 - 70j, 45 + 70j]) + random.normal(0, 9, 3) + 1j * random.normal(0, 9, 3)
     headings = population.heading + np.array([-0.2, 1.2, -1.7]) + random.normal(0, 0.2, 3)
     principal = stroke(random, curves(random, CANVAS / 2 * (1 + 1j) + starts * direction, headings, 120, 0.08), 1.6)
-    patch = random.integers(8, size=random.integers(20, 110))
+    patch = random.integers(8, size=random.integers(20, 160))
     starts = scatter(random, 8)[patch] + 0.4 * (scatter(random, len(patch)) - CANVAS / 2 * (1 + 1j))
     headings = random.uniform(0, 2 * np.pi, 8)[patch] + random.normal(0, 0.15, len(patch))
     creases = principal + random.uniform(0.5, 1.3) * stroke(random, curves(random, starts, headings, 30, 0.05), 1)
     # Light from one side brightens one bank of a crease, and in infrared a crease may be lighter than the skin.
     relief = creases - np.roll(creases, random.integers(-1, 2, 2), (0, 1))
-    surface = random.uniform(-0.08, 0.16) * creases + 0.12 * relief + 0.012 * field(random, 80)
+    surface = random.uniform(-0.08, 0.16) * creases + 0.12 * relief + 0.016 * _grain(random)
     shading = 0.05 * field(random, 6) + 0.02 * field(random, 16) + 0.012 * field(random, 36)
     return Identity(0.16 * large, 0.1 * small, population.surface * surface, shading)
 
@@ -104,7 +104,7 @@ def finger(random: Generator, population: Population) -> Identity:
         for place in (-0.35, 0.4)
     )
     folds = curves(random, random.uniform(0, CANVAS, 8) + 20j, random.normal(np.pi / 2, 0.05, 8), 110, 0.04)
-    surface = 0.025 * stroke(random, folds, 1.4) + 0.003 * field(random, 60)
+    surface = 0.025 * stroke(random, folds, 1.4) + 0.004 * _grain(random)
     shading = 0.05 * field(random, 6) + 0.018 * field(random, 14) - joints
     return Identity(0.14 * blur(large, 1), 0.08 * small, population.surface * surface, shading)
 
@@ -118,6 +118,16 @@ def _vein_layers(
     nearness = np.exp(0.35 * field(random, 7))
     width *= random.uniform(0.8, 1.25)
     return nearness * stroke(random, large, width), nearness * stroke(random, small, 0.6 * width)
+
+
+def _grain(random: Generator) -> np.ndarray:
+    """Patches of curved streaks at any scale, for the wrinkles, ridges and hairs that are not drawn one by one."""
+    places = (_AXIS + 1j * _AXIS[:, None]) * complex(np.exp(1j * random.uniform(0, np.pi)))
+    along = (places.real + 0.2 * field(random, 3)) * log_uniform(random, 3, 30)
+    across = (places.imag + 0.2 * field(random, 4)) * log_uniform(random, 18, 55)
+    noise = random.standard_normal((128, 128), np.float32)
+    streaks = cv2.remap(noise, along + 64, across + 64, cv2.INTER_LINEAR, borderMode=cv2.BORDER_WRAP)
+    return streaks * np.exp(0.6 * field(random, 5))
 
 
 def _fist(random: Generator) -> np.ndarray:

@@ -19,15 +19,17 @@ class Layer(nn.Module):
         self.weight = nn.Parameter(weight.contiguous(memory_format=torch.channels_last))
         self.bias = nn.Parameter(bias.contiguous())
 
-    def convolve(self, maps: Tensor) -> Tensor:
-        return nn.functional.conv2d(maps, self.weight, self.bias, padding=1)
-
-    def activate(self, maps: Tensor) -> Tensor:
-        # The order makes no difference to the result, and pooling first leaves ReLU a quarter of the work.
-        return (nn.functional.max_pool2d(maps, 2) if self.pool else maps).relu_()
-
     def forward(self, maps: Tensor) -> Tensor:
-        return self.activate(self.convolve(maps))
+        maps = nn.functional.conv2d(maps, self.weight, self.bias, padding=1)
+        # The order makes no difference to the result, and pooling first leaves ReLU a quarter of the work.
+        return (_max_pool(maps) if self.pool else maps).relu_()
+
+
+def _max_pool(maps: Tensor) -> Tensor:
+    if maps.requires_grad:
+        return nn.functional.max_pool2d(maps, 2)
+    rows = torch.maximum(maps[:, :, ::2], maps[:, :, 1::2])  # quicker, as it records no positions for a gradient
+    return torch.maximum(rows[..., ::2], rows[..., 1::2])
 
 
 def load_parent() -> nn.Sequential:

@@ -14,9 +14,11 @@ _TAIL = 0.4  # the share of searches whose best scores are fitted
 _GAP = 5  # scales: an impostor leads the next by this much in one search of 150, and a duplicate nearly always
 _SURPRISE = 0.2  # about how rarely all the searches together reach a score that is taken for a duplicate's
 _LEAST_SCALE = 0.3  # scores are in standard deviations, and no tail has been seen to fall faster
-_CAUTION = 2  # standard errors added to the scale, up to a fifth of it: a low threshold is the worse error
+_CAUTION = 1.15  # on the fitted scale, which is about that uncertain: a low threshold is the worse error
 _ROUNDS = 4
-_TRUST = 14  # the number of subjects at which the gallery's own tail counts as much as the prior
+_TRUST = 14  # the number of subjects at which the gallery's own location counts as much as the prior
+_TRUST_SCALE = 100  # likewise, of searches, for the scale, which is far noisier
+_MOST_EACH = 3  # searches by one subject that count toward that
 
 
 def with_tail(calibration: Calibration, found: Sequence[Array], templates: float, subjects: int) -> Calibration:
@@ -25,9 +27,10 @@ def with_tail(calibration: Calibration, found: Sequence[Array], templates: float
     # Blend where the evidence is, at the score that a stranger's best reaches, and carry that to the reference.
     reach = float(np.log(REFERENCE_RATE * templates))
     prior = np.array([calibration.level + calibration.decay * reach, calibration.decay])
-    fitted = np.array(fit_tail(np.array(lists).reshape(-1, KEPT), *prior))
-    fitted[1] = max(fitted[1], _LEAST_SCALE) * (1 + min(_CAUTION / np.sqrt(1 + _TAIL * len(lists)), 0.2))
-    location, decay = (prior + trust(subjects, _TRUST) * (fitted - prior)).tolist()
+    location, decay = fit_tail(np.array(lists).reshape(-1, KEPT), *prior)
+    location = float(prior[0] + trust(subjects, _TRUST) * (location - prior[0]))
+    searches, cautious = min(len(lists), _MOST_EACH * subjects), _CAUTION * max(decay, _LEAST_SCALE)
+    decay = calibration.decay + searches / (searches + _TRUST_SCALE) * (cautious - calibration.decay)
     return replace(calibration, level=location - decay * reach, decay=decay)
 
 

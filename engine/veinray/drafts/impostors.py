@@ -26,10 +26,10 @@ from veinray.stages.catalogue import PARTS, stages_of
 from veinray.stages.ridges import Ridges
 from veinray.stages.stage import Step
 
-SEARCHES = 600
+SEARCHES = 400
 _FOLDS = 5
 _MIN_SUBJECTS = 3  # to leave one out and still have a pair
-_RANDOM_PAIRS = 2000
+_RANDOM_PAIRS = 1500
 _WORTH_REFINING, _SAME_HAND = 4, 8  # in deviations by the priors, which no impostor has been seen to reach
 _PAIRS_EACH = 10  # of those for one probe
 

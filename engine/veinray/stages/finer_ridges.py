@@ -85,7 +85,7 @@ class FineRidges(_FinerRidges):
 
     @property
     def prior(self) -> Prior:
-        return Prior(0.085, 0.024, (1.5, 0.7))
+        return Prior(0.085, 0.024, (1.5, 1.1))
 
 
 class Texture(_FinerRidges):
@@ -98,8 +98,8 @@ class Texture(_FinerRidges):
 
     @property
     def prior(self) -> Prior:
-        """On a soft sensor it is only noise."""
-        return Prior(0.04, 0.011, (0, 2.5))
+        """On a soft sensor it is mostly noise."""
+        return Prior(0.04, 0.011, (0.45, 2.5))
 
 
 def _unpacked(packed: Grey) -> tuple[Array, Array]:

@@ -20,6 +20,7 @@ _STEEP = 5  # times the upper quartile of the gradient: veins lie under the skin
 _LEAST_STEP = 6  # of log brightness over the region's side, so that the edges of a flat, clean image do not count
 _SPECK_SIZES = (1.2, 2.6)  # Gaussian sigmas, in a region of 96 pixels
 _ROUND = 0.12  # of `_roundness`: a disc at two thirds of the brightness around it has 0.14
+_LEAST_MARKED = 0.015  # of the region: fewer marks cannot make a match, and may be the skin's own
 _MOST_MASKED = 0.5  # of the skin: any more, and these are the picture and not marks on it
 
 
@@ -65,7 +66,7 @@ def _without_specks(region: Region) -> Region:
     marks = cv2.morphologyEx(steep, cv2.MORPH_CLOSE, np.ones((9, 9), np.uint8))
     for sigma in _SPECK_SIZES:
         marks |= cv2.dilate((_roundness(log, sigma) > _ROUND) & inner, None, iterations=round(sigma))
-    if not marks.any():
+    if marks.mean() < _LEAST_MARKED:
         return region
     clean = region.skin & (cv2.resize(marks, (side, side)) == 0)
     return replace(region, skin=clean) if clean.sum() > (1 - _MOST_MASKED) * region.skin.sum() else region
