@@ -50,7 +50,7 @@ def small(data):
         for name in MAIN:
             real, random, cells = RealSet(data, name), np.random.default_rng(0), []
             first, later = _by_subject(real)
-            for size, galleries in ((1, 40), (5, 16), (20, 8)):
+            for size, galleries in ((1, 10), (5, 5), (20, 3)):
                 results = []
                 for _ in range(galleries):
                     chosen = random.choice(sorted(later), size, replace=False)

@@ -1,6 +1,6 @@
 """The two papers' experiments on the real sets: python -m benchmarks.papers DATA
 
-Everything uses the `paper` profile, with veinray's regions, and at most the first 150 subjects of a set.
+Everything uses the `paper` profile, with the regions of extractor 1, and at most the first 150 subjects of a set.
 """
 
 import sys
@@ -142,7 +142,7 @@ def superpixels(real, regions):
 
 
 if __name__ == "__main__":
-    sets = [RealSet(Path(sys.argv[1]), name, "paper") for name in MAIN]
+    sets = [RealSet(Path(sys.argv[1]), name, "paper", extractor=1) for name in MAIN]
     regions = list(map(regions_of, sets))
     header = [f"{real.name} ({len(own)})" for real, own in zip(sets, regions, strict=True)]
     for title, experiment in (("SPP-SCF: recognition %, cosine / SVM", convolutional), ("SPF", superpixels)):

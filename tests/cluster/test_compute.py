@@ -6,7 +6,7 @@ from veinray.settings import Settings
 
 @pytest.mark.parametrize(
     ("profile", "cores", "too_few", "enough"),
-    [("default", 2, 21_000, 22_000), ("default", 8, 7000, 8000), ("default", 64, 4000, 5000), ("paper", 2, 999, 1000)],
+    [("default", 2, 15_000, 16_000), ("default", 8, 5000, 6000), ("default", 64, 3000, 4000), ("paper", 2, 999, 1000)],
 )
 def test_the_embedded_ray_starts_only_for_work_that_repays_it(profile, cores, too_few, enough):
     settings = Settings.of("palm", profile=profile)

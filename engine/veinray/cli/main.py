@@ -68,6 +68,8 @@ def main(arguments: Sequence[str] | None = None) -> None:
     # Imports make many objects that last. Collecting among them, also at exit, took a quarter of a short command.
     gc.set_threshold(50_000)
     atexit.register(gc.freeze)
+    # Where SciPy is installed, Numba imports it for linear algebra, which no kernel uses. That is a tenth of a command.
+    sys.modules.setdefault("scipy.linalg", None)  # type: ignore[arg-type]
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")
     survive_closed_stderr()

@@ -15,7 +15,9 @@ _MIN_VGG_IMAGES_FOR_RAY = 1000  # VGG-16 is most of the work where it is used, s
 
 def image_seconds(settings: Settings) -> float:
     """About how long a core takes to extract one image."""
-    return 0.012 if settings.descriptor.small else 0.04 * (settings.descriptor.side / 112) ** 2
+    if settings.descriptor.small:
+        return 0.01 if settings.cropped else 0.017
+    return 0.04 * (settings.descriptor.side / 112) ** 2
 
 
 @dataclass(frozen=True)

@@ -12,7 +12,7 @@ from veinray.stages.stage import Stage
 
 _LEVEL, _DECAY = 3.8, 0.48  # of the impostors' tail before a gallery shows its own: a little above those measured
 _CHANCE = 0.16  # likewise: above that of the smoothest sound images measured
-_CHANCE_DEVIATIONS = 2  # above the middle of a gallery's own pairs
+_CHANCE_DEVIATIONS = 3.5  # above the middle of a gallery's own pairs
 # The numbers of subjects at which the gallery counts as much as the prior.
 _TRUST_MOMENTS = 3
 _TRUST_APPEARANCE = 10  # descriptors and superpixels mean little until whitening and codebook have seen variety

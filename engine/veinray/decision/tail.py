@@ -8,6 +8,7 @@ import numpy as np
 from veinray.decision.calibration import REFERENCE_RATE, Calibration
 from veinray.decision.fusion import trust
 from veinray.kernels.arrays import Array
+from veinray.settings import Settings
 
 KEPT = 5  # subjects of each search, so that some remain when duplicates are set aside
 _TAIL = 0.4  # the share of searches whose best scores are fitted
@@ -21,7 +22,9 @@ _TRUST_SCALE = 100  # likewise, of searches, for the scale, which is far noisier
 _MOST_EACH = 3  # searches by one subject that count toward that
 
 
-def with_tail(calibration: Calibration, found: Sequence[Array], templates: float, subjects: int) -> Calibration:
+def with_tail(
+    calibration: Calibration, found: Sequence[Array], templates: float, subjects: int, settings: Settings
+) -> Calibration:
     """Its tail moved toward that of these searches' scores among so many templates, as far as `subjects` justify."""
     lists = [np.pad(scores, (0, KEPT - len(scores)), constant_values=np.nan) for scores in found if len(scores) > 1]
     # Blend where the evidence is, at the score that a stranger's best reaches, and carry that to the reference.
@@ -29,7 +32,8 @@ def with_tail(calibration: Calibration, found: Sequence[Array], templates: float
     prior = np.array([calibration.level + calibration.decay * reach, calibration.decay])
     location, decay = fit_tail(np.array(lists).reshape(-1, KEPT), *prior)
     location = float(prior[0] + trust(subjects, _TRUST) * (location - prior[0]))
-    searches, cautious = min(len(lists), _MOST_EACH * subjects), _CAUTION * max(decay, _LEAST_SCALE)
+    caution = _CAUTION if settings.extractor > 1 else 1  # extractor 1's weaker mates cannot afford it
+    searches, cautious = min(len(lists), _MOST_EACH * subjects), caution * max(decay, _LEAST_SCALE)
     decay = calibration.decay + searches / (searches + _TRUST_SCALE) * (cautious - calibration.decay)
     return replace(calibration, level=location - decay * reach, decay=decay)
 

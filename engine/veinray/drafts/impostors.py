@@ -68,18 +68,22 @@ def cross_fitted(
     """Split the subjects, numbered from 0, into folds; refit without a fold, and search the rest with it."""
     count = int(subjects.max()) + 1
     owners = owner_keys(labels["subject"].to_pylist())
-    trials = []
+    folds = []
     for fold in range(min(_FOLDS, count) if count >= _MIN_SUBJECTS else 0):
         held = subjects % _FOLDS == fold
-        rest, probes = templates[~held], spread_over(subjects, held, searches)
+        if len(probes := spread_over(subjects, held, searches)):
+            folds.append((held, probes))
+            searches -= len(probes)
+
+    def trial(fold: tuple[Array, Array]) -> Trial:
+        held, probes = fold
+        rest = templates[~held]
         blind = encoder.fitted(rest, subjects[~held], classes[~held])
         entries = blind.encode(rest)
         cache = SegmentCache("", build_cache(labels.filter(~held), entries), len(entries), entries.dtype)
-        trials.append(Trial(Shard([cache], encoder.settings), blind.probes(templates[probes, None]), owners[probes]))
-        searches -= len(probes)
-        if searches <= 0:
-            break
-    return trials
+        return Trial(Shard([cache], encoder.settings), blind.probes(templates[probes, None]), owners[probes])
+
+    return list(ordered_map(trial, folds, cores()))
 
 
 def spread_over(subjects: Array, allowed: Array, count: int) -> Array:
@@ -98,7 +102,7 @@ def calibrate(trials: list[Trial], settings: Settings, subjects: int) -> Calibra
         cascade = Cascade(OneShard(trial.shard), settings, calibration, len(np.unique(owners)), len(owners))
         found += impostor_scores(cascade, trial.probes, trial.owners)
         sizes += [len(owners)] * len(trial.probes)
-    return with_tail(calibration, found, float(np.mean(sizes or 1)), subjects)
+    return with_tail(calibration, found, float(np.mean(sizes or 1)), subjects, settings)
 
 
 def impostor_scores(cascade: Cascade, probes: Array, owners: Array) -> list[Array]:

@@ -83,4 +83,4 @@ class SelfSearch:
         found, rows = [], np.argsort(owners, kind="stable")[:: -(-state.templates // SEARCHES)]
         for own, probes in self.probes(rows):
             found += impostor_scores(self._cascade, probes[:, :1], owners[own])
-        return with_tail(self.calibration, found, state.templates, state.subjects)
+        return with_tail(self.calibration, found, state.templates, state.subjects, state.settings)

@@ -1,9 +1,10 @@
 """The finder's network: what it is shown, and what its outputs mean. `python -m training.finder` trains it."""
 
-import threading
+import queue
 from dataclasses import dataclass, replace
 from enum import IntEnum
 from pathlib import Path
+from typing import Any
 
 import cv2
 import numpy as np
@@ -26,7 +27,8 @@ OFFSET_UNIT, WIDTH_UNIT = 24, 40  # pixels: they keep the votes near 1 and 0, wh
 
 _STEPS = (np.arange(CELLS) - (CELLS - 1) / 2) * CELL
 _PLACES = (_STEPS + 1j * _STEPS[:, None]).ravel()
-_loaded = threading.local()  # an OpenCV network keeps its working arrays, so threads cannot share one
+# An OpenCV network keeps its working arrays, so each serves one thread at a time.
+_idle: queue.SimpleQueue[Any] = queue.SimpleQueue()
 
 
 class Kind(IntEnum):
@@ -83,10 +85,13 @@ def look_at_all(capture: Sampler, mirrored: bool = False) -> Sighting:
 
 def _look(view: Grey, inside: Array) -> Sighting:
     """One pass of the network."""
-    if not hasattr(_loaded, "network"):
-        _loaded.network = cv2.dnn.readNetFromONNX(str(MODEL))
-    _loaded.network.setInput(channels(view, inside)[None])
-    (maps,), kinds = _loaded.network.forward(["maps", "kinds"])
+    try:
+        network = _idle.get_nowait()
+    except queue.Empty:
+        network = cv2.dnn.readNetFromONNX(str(MODEL))
+    network.setInput(channels(view, inside)[None])
+    (maps,), kinds = network.forward(["maps", "kinds"])
+    _idle.put(network)
 
     masks = (1 + np.tanh(maps[:MASKS] / 2)) / 2
     masks = masks.reshape(2, 2, 2, CELLS, CELLS)

@@ -18,8 +18,9 @@ _MAX_ASPECT = 8
 _SURE = -0.5  # below this, the region is looked at too
 # Real fingers are above -0.4, and their regions and real hands' are no likelier to be things than -4.6.
 _UNLIKELY = -4.0
+_DOUBTFUL = -2.5  # a real hand is below this only if it is small and among clutter
 # The most doubt about a hand, by the first look's verdict. Real hands have under 0.5, even small and among clutter.
-_MOST_DOUBT = ((-2.5, -1, 0), (0.75, 1.5, 3))
+_MOST_DOUBT = ((_DOUBTFUL, -1, 0), (0.75, 1.5, 3))
 _MOST_SKIN_IF_RAW = 0.62  # of the frame: a ready region may show the outline, but little beyond it
 _PLAIN_EVENNESS, _PLAIN_RANGE = 0.72, 0.4  # a picture with no edges and no background needs no look from the network
 _PHOTOGRAPH = 3.0  # log odds: real ready regions are below -2
@@ -70,7 +71,7 @@ def require_skin(wanted: Kind, first: Sighting, region: Region) -> None:
 def require_no_other_thing(wanted: Kind, capture: Grey) -> None:
     """For a region that is found without the network, which may overrule that only when it is sure."""
     first = look_at_all(Sampler(capture))
-    if first.kinds[wanted] < _UNLIKELY and first.kinds.argmax() == Kind.OTHER:
+    if first.kinds[wanted] < _DOUBTFUL and first.kinds[Kind.OTHER] > _SURE:
         raise _not_found(wanted, first)
 
 

@@ -22,6 +22,7 @@ from veinray.stages.stage import Step
 FINALISTS = 10  # subjects at the least, so that a shorter list is the start of a longer one
 _EXHAUSTIVE_FINALISTS = 200
 _SAMPLES_EACH = 2  # of one subject that go on to the next step, so that one with many cannot crowd the others out
+_WORTH_A_SECOND = 2.3  # the score after alignment from which a subject's second best sample is refined too
 _PAPER_SHORTLIST = 50
 
 
@@ -86,7 +87,8 @@ class Cascade:
         growth, top, views = max(self.templates / 10_000, 1), max(top, FINALISTS), self.settings.views
         shortlist = min(round(256 * growth**0.25), 1000) if self.settings.ridges else _PAPER_SHORTLIST
         enough = top * -(-self.templates // self.subjects)
-        aligned = max(min(round(80 * growth**0.1), 160), _SAMPLES_EACH * top)
+        fewest = 60 if self.settings.descriptor.small else 80  # VGG-16's descriptor ranks mates lower
+        aligned = max(min(round(fewest * growth**0.1), 160), _SAMPLES_EACH * top)
         finalists = max(min(round(FINALISTS * growth**0.2), 40), top)
         return Lengths(views * max(shortlist, 2 * enough), views * aligned, finalists)
 
@@ -104,7 +106,11 @@ class Cascade:
         for keys, *both in zip(owners, aligned, self._merged(Shard.complete, probes, owners, aligned), strict=True):
             scored = np.concatenate(both)
             scored = scored[np.isin(scored["owner"], keys)]
-            best.append(best_by_owner(scored, self.calibration.fuse(scored["parts"]), _SAMPLES_EACH))
+            scores = self.calibration.fuse(scored["parts"])
+            worthy = scores >= _WORTH_A_SECOND
+            firsts = best_by_owner(scored, scores)
+            strong = best_by_owner(scored[worthy], scores[worthy], _SAMPLES_EACH)
+            best.append(np.concatenate([strong, firsts[~np.isin(firsts["owner"], strong["owner"])]]))
         if self.settings.fine:
             best = self._merged(Shard.advance, probes, best, Step.REFINE)
         return list(map(self.rank, best))

@@ -1,7 +1,7 @@
 """One part of a gallery, and each step of the cascade over it. `probes` are (n, views), with a list for each."""
 
 from collections.abc import Collection, Hashable, Sequence
-from functools import cached_property, partial
+from functools import cached_property
 from typing import Protocol
 
 import numpy as np
@@ -13,7 +13,6 @@ from veinray.index.cache import Entries, SegmentCache
 from veinray.index.flat import EXACT_UP_TO
 from veinray.index.shortlist import Nearest, Shortlister
 from veinray.kernels.arrays import Array
-from veinray.kernels.threads import cores, ordered_map
 from veinray.search.comparison import SCORED, best_by_owner, nearest, pairings, run_stages
 from veinray.settings import Settings
 from veinray.stages.catalogue import entry_type, stages_of
@@ -21,7 +20,6 @@ from veinray.stages.descriptor import Descriptor
 from veinray.stages.stage import ALL_STEPS, Step
 
 _CHUNK = 2048
-_MOST_THREADS, _LEAST_EACH = 4, 4  # for one probe's comparisons
 _SUBSET_ROWS_KEPT = 200_000  # of remembered subsets. A small one has an index of its own, at 0.8 KB a row.
 _UP_TO_ALIGNMENT = (Step.SHORTLIST, Step.ALIGN)
 
@@ -82,11 +80,7 @@ class Shard:
 
     def advance(self, probes: Array, lists: list[Array], step: Step) -> list[Array]:
         """Those of the listed comparisons that are here, taken through one more step."""
-        own = list(map(self._own, lists))
-        if len(probes) == 1 and (threads := min(cores(), _MOST_THREADS, len(own[0]) // _LEAST_EACH)) > 1:
-            parts = np.array_split(own[0], threads)  # a batch has a thread for each few probes instead
-            return [np.concatenate([*ordered_map(partial(self._run, [step], probes[0]), parts, threads)])]
-        return [self._run([step], probe, scored) for probe, scored in zip(probes, own, strict=True)]
+        return [self._run([step], probe, self._own(scored)) for probe, scored in zip(probes, lists, strict=True)]
 
     def complete(self, probes: Array, owners: list[Array], done: list[Array]) -> list[Array]:
         """Every comparison with these owners' templates, other than those done, up to the alignment."""
