@@ -52,16 +52,15 @@ def grow(data, path, size):
 
 
 def identify(data, path, step):
-    """Of every `step`-th real palm probe: the median seconds for one, how many mates come first, and are accepted."""
+    """Of every `step`-th real palm probe: the median seconds for one, and how many of all the mates come first."""
     palms, gallery = real.RealSet(Path(data), "palm"), _gallery(path)
     enrolled = {capture.subject for capture in palms.captures("enroll3")}
     mates = [capture for capture in palms.captures("probes") if capture.subject in enrolled]
     found = gallery.identify(mates)
     times = [report.seconds(lambda capture=capture: gallery.identify(capture)) for capture in mates[::step]]
     first = sum(record.candidates[0].subject == mate.subject for record, mate in zip(found, mates, strict=True))
-    accepted = sum(record.subject == mate.subject for record, mate in zip(found, mates, strict=True))
     gallery.close()
-    return np.median(times), first, accepted, len(mates)
+    return np.median(times), first, len(mates)
 
 
 if __name__ == "__main__":

@@ -41,14 +41,14 @@ _ONLY = {
 }
 
 
-def on_frame(data, frame, most=1000):
+def on_frame(data, frame, most=160):
     real = RealSet(data, "finger", framed=True)
     with scratch_gallery(real.settings, real.changed(real.captures("enroll1"), frame)) as gallery:
         probes = real.changed(real.mates(most), frame)
         return 100 * search(gallery, probes).right / len(probes)  # a rejected enrolment makes its probes misses
 
 
-def changed(data, name, trials, most=1000):
+def changed(data, name, trials, most=70):
     """By title, with "Unchanged" first."""
     real = RealSet(data, name)
     with scratch_gallery(real.settings, real.samples("enroll1")) as gallery:

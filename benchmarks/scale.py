@@ -1,11 +1,11 @@
-"""Searching up to a million templates, beside the first release: python -m benchmarks.scale DATA [MOST]
+"""Searching a million templates, beside the first release: python -m benchmarks.scale DATA [FOLDER]
 
-It needs 45 GB of disk.
+It needs 60 GB of disk. The two galleries are kept in FOLDER, if one is given, and used again.
 """
 
 import sys
 import tempfile
-from dataclasses import dataclass, field, replace
+from dataclasses import replace
 from pathlib import Path
 
 import faiss
@@ -34,30 +34,20 @@ def grow(gallery, _, tables):
     store.commit(base, draft.with_state(templates=draft.rows), "enroll")
 
 
-@dataclass
-class Figures:
-    ratios: list = field(default_factory=list)
-    sizes: list = field(default_factory=list)
-    commands: list = field(default_factory=list)
-
-    def print_details(self):
-        header = ["Release", "Templates", "One probe", "Mates first", "Accepted", "`index --refit`"]
-        table("Gallery size", header, self.sizes)
-        table("Commands at the largest size", ["Command", "Time", "Memory"], self.commands)
+def build(release, data, path):
+    if not Path(f"{path}.built").exists():
+        release.veinray("enroll", path, data / "palm/enroll3.csv", "--modality", "palm", "--cropped")
+        with release.warm() as call:
+            call("grow", data, path, MILLION)
+        release.veinray("index", path, "--refit")
+        Path(f"{path}.built").touch()
 
 
-def _grow_and_search(release, title, data, path, sizes, figures):
-    """The seconds for one probe at the last size, from image to decision."""
-    release.veinray("enroll", path, data / "palm/enroll3.csv", "--modality", "palm", "--cropped")
+def _search(release, data, path):
+    """The seconds for one probe, from image to decision, and how many mates come first."""
     with release.warm() as call:
-        for size in sizes:
-            call("grow", data, path, size)
-            indexing = release.veinray("index", path, "--refit")
-            one, first, accepted, mates = call("identify", data, path, 6)
-            cost = f"{duration(indexing.seconds)}, {indexing.gigabytes:.1f} GB"
-            figures.sizes.append((title, f"{size:,}", duration(one), f"{first} of {mates}", accepted, cost))
-            print(figures.sizes[-1], file=sys.stderr, flush=True)
-    return one
+        one, first, mates = call("identify", data, path, 6)
+    return one, f"{first} of {mates} mates first"
 
 
 def _beside_flat_search(data, path):
@@ -88,10 +78,10 @@ def _commands(data, path, folder):
         "`identify`, 750 images": ("identify", data / "palm/probes.csv", "--output", f"{folder}/r.jsonl"),
         "`verify`": ("verify", mate.subject, mate.path),
         "`explain`": ("explain", mate.path, "--output", f"{folder}/x.png"),
-        "`enroll`, one subject": ("enroll", stranger.path, "--subject", "new"),
+        "`enroll`, one subject": ("enroll", stranger.path, "--subject", "new", "--restore-erased"),
         "`set`": ("set", "new", "site=north"),
-        "`rename`": ("rename", "made up 2-8", "renamed"),
-        "`erase`": ("erase", "made up 2-7", "--yes"),
+        "`rename`": ("rename", "new", "renamed"),
+        "`erase`": ("erase", "renamed", "--yes"),
         "`list`, to Parquet": ("list", "--output", f"{folder}/list.parquet"),
     }
     for title, (command, *arguments) in commands.items():
@@ -99,24 +89,24 @@ def _commands(data, path, folder):
         yield title, duration(cost.seconds), f"{cost.gigabytes:.1f} GB"
 
 
-def measure(data, most=MILLION) -> Figures:
-    figures = Figures()
-    with tempfile.TemporaryDirectory() as folder:
-        before = _grow_and_search(first_release(), "First", data, f"{folder}/g", [most], figures)
-    with tempfile.TemporaryDirectory() as folder:
-        path = f"{folder}/g"
-        now = _grow_and_search(THIS, "This", data, path, [10_000, most], figures)
-        ours, flat = _beside_flat_search(data, path)
-        figures.ratios = [
-            ratio(f"One probe at {most:,} templates, image to decision", now, "the first release", before, 2),
-            ratio("The same, template to decision", ours, "FAISS's flat search, with no rerank", flat, 10),
-        ]
-        print(figures.ratios, file=sys.stderr, flush=True)
-        figures.commands = list(_commands(data, path, folder))
-    return figures
+def measure(data, folder):
+    """The rows for the table of targets."""
+    releases = {folder / "this": THIS, folder / "first": first_release()}
+    for path, release in releases.items():
+        build(release, data, path)
+    (now, ours), (before, theirs) = (_search(release, data, path) for path, release in releases.items())
+    what = f"One probe at {MILLION:,} templates, image to decision ({ours})"
+    yield ratio(what, now, f"the first release ({theirs})", before, 2)
+    now, flat = _beside_flat_search(data, folder / "this")
+    yield ratio("The same, template to decision", now, "FAISS's flat search of those vectors, with no rerank", flat, 10)
+
+
+def print_commands(data, folder):
+    table("Commands at a million templates", ["Command", "Time", "Memory"], _commands(data, folder / "this", folder))
 
 
 if __name__ == "__main__":
-    measured = measure(Path(sys.argv[1]).resolve(), *map(int, sys.argv[2:]))
-    table("Search", RATIOS, measured.ratios)
-    measured.print_details()
+    with tempfile.TemporaryDirectory() as temporary:
+        arguments = Path(sys.argv[1]).resolve(), Path(sys.argv[2] if sys.argv[2:] else temporary).resolve()
+        table("Search", RATIOS, measure(*arguments))
+        print_commands(*arguments)

@@ -15,7 +15,9 @@ _TAIL = 0.4  # the share of searches whose best scores are fitted
 _GAP = 5  # scales: an impostor leads the next by this much in one search of 150, and a duplicate nearly always
 _SURPRISE = 0.2  # about how rarely all the searches together reach a score that is taken for a duplicate's
 _LEAST_SCALE = 0.3  # scores are in standard deviations, and no tail has been seen to fall faster
-_CAUTION = 1.15  # on the fitted scale, which is about that uncertain: a low threshold is the worse error
+# A low threshold is the worse error, so the fit is raised by about its own uncertainty.
+_LOCATION_MARGIN = 1.3  # over the root of the number of subjects
+_SCALE_MARGIN = 1.15
 _ROUNDS = 4
 _TRUST = 14  # the number of subjects at which the gallery's own location counts as much as the prior
 _TRUST_SCALE = 100  # likewise, of searches, for the scale, which is far noisier
@@ -32,9 +34,11 @@ def with_tail(
     prior = np.array([calibration.level + calibration.decay * reach, calibration.decay])
     location, decay = fit_tail(np.array(lists).reshape(-1, KEPT), *prior)
     location = float(prior[0] + trust(subjects, _TRUST) * (location - prior[0]))
-    caution = _CAUTION if settings.extractor > 1 else 1  # extractor 1's weaker mates cannot afford it
-    searches, cautious = min(len(lists), _MOST_EACH * subjects), caution * max(decay, _LEAST_SCALE)
-    decay = calibration.decay + searches / (searches + _TRUST_SCALE) * (cautious - calibration.decay)
+    decay = max(decay, _LEAST_SCALE)
+    if lists and settings.extractor > 1:  # extractor 1's weaker mates cannot afford these margins
+        location, decay = location + _LOCATION_MARGIN / subjects**0.5, decay * _SCALE_MARGIN
+    searches = min(len(lists), _MOST_EACH * subjects)
+    decay = calibration.decay + searches / (searches + _TRUST_SCALE) * (decay - calibration.decay)
     return replace(calibration, level=location - decay * reach, decay=decay)
 
 
