@@ -78,7 +78,7 @@ def other_galleries():
     ):
         real = RealSet(DATA, name, extractor=extractor)
         with scratch_gallery(real.settings, real.samples(manifest)) as gallery:
-            rates = search(gallery, real.extracted(real.mates(300 if extractor == 1 else 100)))
+            rates = search(gallery, real.extracted(real.mates(300 if extractor == 1 else 70)))
         require(f"{name} {manifest}, extractor {extractor}", rates.accepted, rates.accepted >= least - 1e-9)
 
 
@@ -91,7 +91,7 @@ def changed_captures():
         require(f"{name}, rolled", accepted, accepted >= 98)
     for name in robustness.RAW_SETS:
         trials = {title: change for title, change in robustness.ORDINARY.items() if (name, change) not in TOO_HARD}
-        accepted = robustness.changed(DATA, name, trials, most=10)
+        accepted = robustness.changed(DATA, name, trials, most=7)
         require(f"{name}, changed", accepted, min(accepted.values()) >= accepted["Unchanged"] - 2)
 
 

@@ -89,7 +89,8 @@ def test_a_path_that_a_node_cannot_see_fails_at_the_start(cluster, path, dataset
 
 def test_an_image_that_kills_its_worker_is_isolated(cluster, path):
     output = cluster.call(poisoned_batch, path)
-    assert set(output.splitlines()) == {"Replacing a worker with 1 CPU, which died or lost its node."}  # none of Ray's
+    said = {line for line in output.splitlines() if not line.startswith("Waiting for")}  # a busy machine adds those
+    assert said == {"Replacing a worker with 1 CPU, which died or lost its node."}  # none of Ray's
 
 
 def test_shards_answer_as_one_and_follow_commits_and_erasures(cluster, path):

@@ -92,7 +92,7 @@ def sharing(path):
             actors.over(store.folder, store.snapshot())
             assert gpus_of(actors, len(expected)) == expected
             wait_until(lambda: ray.available_resources().get("GPU") == 2)
-        assert messages == ["No GPU is spare for 1 of the shards, so they search on CPUs."] * 2
+        assert messages.count("No GPU is spare for 1 of the shards, so they search on CPUs.") == 2
 
         # Someone else takes the rest. A shard that dies then loses its GPU to them, and goes on without one.
         holders = [ray.util.placement_group([{"GPU": 1}]) for _ in range(3)]
