@@ -89,7 +89,7 @@ class Cascade:
         enough = top * -(-self.templates // self.subjects)
         fewest = 60 if self.settings.descriptor.small else 80  # VGG-16's descriptor ranks mates lower
         aligned = max(min(round(fewest * growth**0.1), 160), _SAMPLES_EACH * top)
-        finalists = max(min(round(FINALISTS * growth**0.2), 40), top)
+        finalists = max(min(round(FINALISTS * growth**0.05), 20), top)
         return Lengths(views * max(shortlist, 2 * enough), views * aligned, finalists)
 
     def _aligned(self, probes: Array, lengths: Lengths, left_out: Array | None) -> list[Array]:
