@@ -92,7 +92,8 @@ def changed_captures():
     for name in robustness.RAW_SETS:
         trials = {title: change for title, change in robustness.ORDINARY.items() if (name, change) not in TOO_HARD}
         accepted = robustness.changed(DATA, name, trials, most=7)
-        require(f"{name}, changed", accepted, min(accepted.values()) >= accepted["Unchanged"] - 2)
+        lost = sum(100 - share for share in accepted.values()) / 100 * len(RealSet(DATA, name).mates(7))
+        require(f"{name}, changed", accepted, round(lost) <= 1)  # of about forty searches
 
 
 def awkward_galleries():

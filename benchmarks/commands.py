@@ -20,7 +20,7 @@ def _extraction(releases, data):
         for title, name, target in (("ready regions", "palm", 3), ("raw captures", "dorsal", 2)):
             times = [[call("extract", data, name, 64) for call in (ours, theirs)] for _ in range(6)]
             now, before = np.median(times[1:], 0)
-            yield ratio(f"Extraction of {title}, file to templates, one core", now, FIRST, before, target)
+            yield ratio(f"Extraction of {title}, file to templates, CPU time", now, FIRST, before, target)
 
 
 def _bulk(releases, data, folder):

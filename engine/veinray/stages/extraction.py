@@ -38,7 +38,7 @@ def acquire(capture: Grey, settings: Settings) -> tuple[Region, float]:
     measures = measure(region)
     if settings.cropped:
         require_a_ready_region(capture, region, measures)
-    quality, region = assess(measures), without_artefacts(region)
+    quality, region = assess(measures), without_artefacts(region, settings.modality == Modality.FINGER)
     return unwrapped(region) if settings.unwrapped else region, quality
 
 

@@ -17,10 +17,12 @@ _SPIKE = 4.5  # times the mean of the frequencies around it; a long straight vei
 _STRIPED = 0.012  # the share of the detail's power that spikes must hold
 _UNEVEN_LINES = 0.012  # the usual difference in log gain between a line and its neighbours; skin's is under 0.005
 _STEEP = 5  # times the upper quartile of the gradient: veins lie under the skin, and none has such an edge
+_STEEP_IN_A_FINGER = 3  # light passes through it, which blurs its veins more
 _LEAST_STEP = 6  # of log brightness over the region's side, so that the edges of a flat, clean image do not count
 _SPECK_SIZES = (1.2, 2.6)  # Gaussian sigmas, in a region of 96 pixels
 _ROUND = 0.12  # of `_roundness`: a disc at two thirds of the brightness around it has 0.14
 _LEAST_MARKED = 0.015  # of the region: fewer marks cannot make a match, and may be the skin's own
+_LONG_EDGE = 0.25  # of its side: but a thin edge this long can
 _MOST_MASKED = 0.5  # of the skin: any more, and these are the picture and not marks on it
 
 
@@ -35,8 +37,8 @@ def without_line_gains(capture: Grey) -> Grey:
     return capture
 
 
-def without_artefacts(region: Region) -> Region:
-    return _without_specks(_without_stripes(region))
+def without_artefacts(region: Region, finger: bool = False) -> Region:
+    return _without_specks(_without_stripes(region), _STEEP_IN_A_FINGER if finger else _STEEP)
 
 
 def _without_stripes(region: Region) -> Region:
@@ -53,7 +55,7 @@ def _without_stripes(region: Region) -> Region:
     return replace(region, pixels=cv2.add(cv2.exp(log - stripes), -8.0, dtype=cv2.CV_8U))
 
 
-def _without_specks(region: Region) -> Region:
+def _without_specks(region: Region, steepness: float) -> Region:
     """Dirt on the glass and a shadow's edge are rounder or steeper than any vein. They count as not skin."""
     side, skin = len(region.pixels), region.skin.view(np.uint8)
     log = cv2.resize(cv2.LUT(region.pixels, _LOG), (96, 96), interpolation=cv2.INTER_AREA)
@@ -62,11 +64,12 @@ def _without_specks(region: Region) -> Region:
     slope = cv2.magnitude(*(cv2.Sobel(detail, -1, *order, scale=len(log) / 8) for order in ((1, 0), (0, 1))))
     if not len(sampled := slope[::2, ::2][inner[::2, ::2] > 0]):
         return region
-    steep = (slope > max(_STEEP * quantile(sampled, 0.75), _LEAST_STEP)) & inner
+    steep = (slope > max(steepness * quantile(sampled, 0.75), _LEAST_STEP)) & inner
     marks = cv2.morphologyEx(steep, cv2.MORPH_CLOSE, np.ones((9, 9), np.uint8))
+    long_edge = cv2.connectedComponentsWithStats(marks)[2][1:, 2:4].max(initial=0) > len(log) * _LONG_EDGE
     for sigma in _SPECK_SIZES:
         marks |= cv2.dilate((_roundness(log, sigma) > _ROUND) & inner, None, iterations=round(sigma))
-    if marks.mean() < _LEAST_MARKED:
+    if marks.mean() < _LEAST_MARKED and not long_edge:
         return region
     clean = region.skin & (cv2.resize(marks, (side, side)) == 0)
     return replace(region, skin=clean) if clean.sum() > (1 - _MOST_MASKED) * region.skin.sum() else region
