@@ -18,7 +18,7 @@ _STRIPED = 0.012  # the share of the detail's power that spikes must hold
 _UNEVEN_LINES = 0.012  # the usual difference in log gain between a line and its neighbours; skin's is under 0.005
 _STEEP = 5  # times the upper quartile of the gradient: veins lie under the skin, and none has such an edge
 _STEEP_IN_A_FINGER = 3  # light passes through it, which blurs its veins more
-_LEAST_STEP = 6  # of log brightness over the region's side, so that the edges of a flat, clean image do not count
+_LEAST_SLOPE = 1.2  # of log brightness over the side: the least quartile, so that a flat image's edges do not count
 _SPECK_SIZES = (1.2, 2.6)  # Gaussian sigmas, in a region of 96 pixels
 _ROUND = 0.12  # of `_roundness`: a disc at two thirds of the brightness around it has 0.14
 _LEAST_MARKED = 0.015  # of the region: fewer marks cannot make a match, and may be the skin's own
@@ -64,7 +64,7 @@ def _without_specks(region: Region, steepness: float) -> Region:
     slope = cv2.magnitude(*(cv2.Sobel(detail, -1, *order, scale=len(log) / 8) for order in ((1, 0), (0, 1))))
     if not len(sampled := slope[::2, ::2][inner[::2, ::2] > 0]):
         return region
-    steep = (slope > max(steepness * quantile(sampled, 0.75), _LEAST_STEP)) & inner
+    steep = (slope > steepness * max(quantile(sampled, 0.75), _LEAST_SLOPE)) & inner
     marks = cv2.morphologyEx(steep, cv2.MORPH_CLOSE, np.ones((9, 9), np.uint8))
     long_edge = cv2.connectedComponentsWithStats(marks)[2][1:, 2:4].max(initial=0) > len(log) * _LONG_EDGE
     for sigma in _SPECK_SIZES:
