@@ -1,8 +1,6 @@
 import numpy as np
 import pytest
 import torch
-from hypothesis import given
-from hypothesis import strategies as st
 from safetensors.numpy import save_file
 
 from benchmarks.plain_network import plain_network, torchvision_features
@@ -13,7 +11,6 @@ from veinray.templates.network import load_network
 from veinray.templates.vgg_cpu import CpuNetwork
 from veinray.templates.vgg_torch import TorchNetwork
 from veinray.templates.weights import export_weights, load_weights
-from veinray.templates.winograd import Convolution
 
 
 def error(got, expected):
@@ -27,20 +24,6 @@ def test_both_networks_give_torchvisions_activations(side, blocks):
     assert expected.shape == (2, 7, 7, 512)
     assert error(CpuNetwork(weights)(images), expected) < 2e-5
     assert error(TorchNetwork(weights, torch.device("cpu"))(images), expected) < 2e-5
-
-
-@given(st.integers(1, 3), st.integers(2, 15), st.integers(2, 15), st.sampled_from([16, 48]), st.booleans())
-def test_winograd_is_a_convolution_at_any_size(count, height, width, channels, pool):
-    random = np.random.default_rng(height)
-    maps, weight, bias = (
-        random.standard_normal(shape, np.float32)
-        for shape in ((count, height, width, channels), (32, channels, 3, 3), 32)
-    )
-    expected = torch.conv2d(
-        torch.tensor(maps).permute(0, 3, 1, 2), torch.tensor(weight), torch.tensor(bias), padding=1
-    ).relu()
-    expected = torch.max_pool2d(expected, 2) if pool else expected
-    np.testing.assert_allclose(Convolution(weight, bias, pool)(maps), expected.permute(0, 2, 3, 1), atol=2e-3)
 
 
 def test_an_images_activations_do_not_depend_on_its_batch():

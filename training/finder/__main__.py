@@ -10,10 +10,11 @@ import cv2
 import numpy as np
 import torch
 
+from training.export import save_layers
 from training.finder.batches import batches
 from training.finder.model import Finder, losses
 from training.finder.optimiser import optimisers
-from veinray.regions.network import MODEL, VIEW
+from veinray.regions.unet import WEIGHTS
 
 _SEED = 0
 _STEPS = 11_000
@@ -34,7 +35,7 @@ def train(steps: int) -> Finder:
     totals: Counter[str] = Counter()
     for step, batch in enumerate(islice(batches(np.random.default_rng(_SEED)), steps), 1):
         truth = {name: torch.from_numpy(values) for name, values in batch.items()}
-        maps, kinds = network(truth["view"].to(memory_format=torch.channels_last))
+        maps, kinds = network(truth["view"].permute(0, 3, 1, 2))
         parts = losses(maps, kinds, truth)
         network.zero_grad()
         sum(parts.values()).backward()
@@ -52,14 +53,12 @@ def train(steps: int) -> Finder:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--steps", type=int, default=_STEPS)
-    parser.add_argument("--output", type=Path, default=MODEL)
+    parser.add_argument("--output", type=Path, default=WEIGHTS)
     options = parser.parse_args()
     torch.set_num_threads(1)  # the weights depend on the order of sums, and so on the number of threads
     torch.set_flush_denormal(True)
     cv2.setNumThreads(0)
-    example = (torch.zeros(1, 3, VIEW, VIEW),)
-    names = {"input_names": ["view"], "output_names": ["maps", "kinds"]}
-    torch.onnx.export(train(options.steps), example, options.output, opset_version=13, dynamo=False, **names)
+    save_layers(train(options.steps).layers(), options.output, torch.float32)
 
 
 if __name__ == "__main__":

@@ -31,7 +31,7 @@ def batches(random: Generator) -> Iterator[dict[str, Array]]:
         scenes = [_turned(random, pool[index]) for index in random.integers(len(pool), size=_BATCH)]
         masks = [scene.mask * scene.inside for scene in scenes]
         yield {
-            "view": np.stack([channels(exposed(random, scene, grain), scene.inside) for scene in scenes]),
+            "view": np.stack([channels(exposed(random, scene, grain), np.uint8(scene.inside > 0)) for scene in scenes]),
             "kind": np.array([scene.kind for scene in scenes]),
             "mask": np.stack([cv2.resize(mask, (MASK, MASK), interpolation=cv2.INTER_AREA) for mask in masks]),
             "centre": np.array([scene.centre for scene in scenes], np.complex64),

@@ -40,6 +40,12 @@ class Finder(nn.Module):
         fine = self.fine_again(fine + functional.interpolate(self.from_middle(middle), scale_factor=2))
         return self.maps(fine), self.kind(whole)
 
+    def layers(self) -> dict[str, nn.Module]:
+        """By the names that `veinray.regions.unet` reads."""
+        normed = {name: layer for name, layer in self.named_modules() if isinstance(layer, nn.Sequential)}
+        normed = {name: layer for name, layer in normed.items() if isinstance(layer[0], nn.Conv2d)}
+        return normed | {"maps": self.maps, "kind": self.kind}
+
 
 def losses(maps: Tensor, kinds: Tensor, truth: dict[str, Tensor]) -> dict[str, Tensor]:
     """The masks and votes for a kind are trained on scenes of that kind alone: the gallery says which to read."""

@@ -139,6 +139,16 @@ def total(typing: Any, value: Any) -> Any:
     return types.float32(_vector), build
 
 
+@intrinsic
+def wide_registers(typing: Any) -> Any:
+    """Whether the code is compiled for 32 registers of a whole vector each, as AVX-512 has."""
+
+    def build(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        return context.get_constant(types.boolean, "+avx512f" in context.codegen().magic_tuple()[-1])
+
+    return types.boolean(), build
+
+
 def _define(operation: Any, instruction: str) -> None:
     @intrinsic
     def apply(typing: Any, left: Any, right: Any) -> Any:

@@ -1,19 +1,16 @@
 """The finder's network: what it is shown, and what its outputs mean. `python -m training.finder` trains it."""
 
-import queue
 from dataclasses import dataclass, replace
 from enum import IntEnum
-from pathlib import Path
-from typing import Any
+from functools import cache
 
 import cv2
 import numpy as np
 
 from veinray.kernels.arrays import Array, Grey
 from veinray.regions.sampling import Sampler, Window
+from veinray.regions.unet import UNet
 from veinray.settings import Modality
-
-MODEL = Path(__file__).with_name("finder.onnx")
 
 VIEW = 96  # pixels across what the network sees: enough to part the fingers of a hand
 CLOSE_VIEW_WIDTHS = 2.1  # a close view of a hand is this many of its widths across
@@ -25,10 +22,10 @@ MASK = 2 * CELLS  # each cell gives 2x2 values of a mask
 MASKS, VOTES = 8, 8
 OFFSET_UNIT, WIDTH_UNIT = 24, 40  # pixels: they keep the votes near 1 and 0, which is easier to learn
 
+_GREYS = np.arange(256.0)
 _STEPS = (np.arange(CELLS) - (CELLS - 1) / 2) * CELL
 _PLACES = (_STEPS + 1j * _STEPS[:, None]).ravel()
-# An OpenCV network keeps its working arrays, so each serves one thread at a time.
-_idle: queue.SimpleQueue[Any] = queue.SimpleQueue()
+_network = cache(UNet)
 
 
 class Kind(IntEnum):
@@ -54,14 +51,15 @@ class Sighting:
     axis: complex  # the finger's direction, squared so that it is the same for both ends
 
 
-def channels(view: Grey, inside: Array) -> Array:
-    """(3, VIEW, VIEW): the brightness and its log, each standardised, and where the view shows the capture."""
-    where, grey = (inside > 0).view(np.uint8), view.astype(np.float32)
-    planes = np.stack([grey, np.log(grey + (0.05 * cv2.mean(grey, where)[0] + 1)), where])
-    for plane, least_spread in zip(planes, (1, 0.01), strict=False):  # one grey level is not stretched into a picture
-        mean, spread = (value.item() for value in cv2.meanStdDev(plane, mask=where))
-        plane[:] = (plane - mean) * (planes[2] / (spread + least_spread))
-    return planes
+def channels(view: Grey, inside: Grey) -> Array:
+    """(VIEW, VIEW, 3): the brightness and its log, each standardised, and where the view shows the capture."""
+    counts = cv2.calcHist([view], [0], inside, [256], [0, 256]).ravel()
+    shares, levels = counts / max(counts.sum(), 1), np.ones((256, 3), np.float32)
+    logs = np.log(_GREYS + 0.05 * (shares @ _GREYS) + 1)
+    for channel, values, least_spread in ((0, _GREYS, 1), (1, logs, 0.01)):  # so that one grey level is not stretched
+        centred = values - shares @ values
+        levels[:, channel] = centred / (np.sqrt(shares @ centred**2) + least_spread)
+    return cv2.copyTo(levels.take(view, 0), inside)
 
 
 def look_at(capture: Sampler, window: Window, mirrored: bool = False) -> Sighting:
@@ -83,16 +81,10 @@ def look_at_all(capture: Sampler, mirrored: bool = False) -> Sighting:
     return look_at(capture, Window.round_all(capture.shape), mirrored)
 
 
-def _look(view: Grey, inside: Array) -> Sighting:
+def _look(view: Grey, inside: Grey) -> Sighting:
     """One pass of the network."""
-    try:
-        network = _idle.get_nowait()
-    except queue.Empty:
-        network = cv2.dnn.readNetFromONNX(str(MODEL))
-    network.setInput(channels(view, inside)[None])
-    (maps,), kinds = network.forward(["maps", "kinds"])
-    _idle.put(network)
-
+    maps, kinds = _network()(channels(view, inside))
+    maps = np.ascontiguousarray(maps.transpose(2, 0, 1))
     masks = (1 + np.tanh(maps[:MASKS] / 2)) / 2
     masks = masks.reshape(2, 2, 2, CELLS, CELLS)
     votes = maps[MASKS:].reshape(VOTES, -1)
@@ -100,7 +92,7 @@ def _look(view: Grey, inside: Array) -> Sighting:
     weights /= weights.sum()
     x, y, cos, sin, log_width = (votes[1:6] * weights).sum(1).tolist()
     return Sighting(
-        kinds=kinds.ravel() - np.logaddexp.reduce(kinds.ravel()),
+        kinds=kinds - np.logaddexp.reduce(kinds),
         masks=masks.transpose(0, 3, 1, 4, 2).reshape(2, MASK, MASK),
         centre=complex((_PLACES * weights).sum()) + OFFSET_UNIT * complex(x, y),
         heading=complex(cos, sin),

@@ -3,8 +3,8 @@
 import numpy as np
 
 from veinray.kernels.arrays import Array, Grey
+from veinray.kernels.winograd import Convolution, convolve_grey
 from veinray.templates.weights import GAIN, SHIFT, Weights
-from veinray.templates.winograd import Convolution, convolve_grey
 
 
 class CpuNetwork:

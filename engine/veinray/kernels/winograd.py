@@ -31,7 +31,7 @@ class Convolution:
         # Small filters stay in cache, and then so should the tiles. Large ones are best read for many tiles at once.
         chunk = ROWS * (3 if channels <= 64 else 8 if channels <= 128 else 22)
         # The odd padding keeps the rows of a chunk out of each other's cache sets.
-        tiles, products = aligned((36, chunk + 1, channels + LANES)), aligned((36, chunk + 1, LANES))
+        tiles, products = aligned((36, chunk + 1, channels + LANES)), aligned((36, chunk + 1, 2 * LANES))
         _convolve(maps, self._filters, self._bias, self._pool, tiles, products, out)
         return out
 
@@ -111,18 +111,20 @@ def _transform_tile(maps: Array, image: int, top: int, left: int, tiles: Array, 
 
 @kernel
 def _multiply(tiles: Array, count: int, filters: Array, block: int, products: Array) -> None:
-    """At each position, (tiles x inputs) times (inputs x 16 outputs)."""
+    """At each position, (tiles x inputs) times (inputs x 16 outputs), for this block of outputs and the next."""
     inputs = filters.shape[2]
     rows = tiles.reshape(-1, tiles.shape[2])
     groups = (count + ROWS - 1) // ROWS
     share = inputs // groups + 1
     for position in range(36):
         panel = (block * 36 + position) * inputs * LANES
+        second = panel + 36 * inputs * LANES if block + 1 < len(filters) else -1
         for group in range(groups):
             for line in range(group * share, min((group + 1) * share, inputs)):
                 prefetch(filters, panel + (inputs + line) * LANES)
+                prefetch(filters, max(second, panel) + (inputs + line) * LANES)
             row = position * tiles.shape[1] + group * ROWS
-            store_six(products, row * LANES, LANES, multiply_six(rows, row, filters, panel, inputs))
+            multiply_six(rows, row, filters, panel, second, inputs, products, row * 2 * LANES, 2 * LANES)
 
 
 @kernel
@@ -131,7 +133,7 @@ def _convolve(maps: Array, filters: Array, bias: Array, pool: bool, tiles: Array
     _, out_height, out_width, outputs = out.shape
     down, across = (height + 3) // 4, (width + 3) // 4
     total, chunk = count * down * across, tiles.shape[1] - 1
-    plane = products.shape[1] * LANES
+    plane = products.shape[1] * 2 * LANES
     scratch = np.empty((42, LANES), np.float32)
     places = np.empty((chunk, 3), np.int64)
     zero = splat(0)
@@ -144,12 +146,13 @@ def _convolve(maps: Array, filters: Array, bias: Array, pool: bool, tiles: Array
             _transform_tile(maps, image, top - 1, left - 1, tiles, slot, scratch)
         tiles[:, used : used + -used % ROWS] = 0
         for block in range(len(filters)):
-            _multiply(tiles, used, filters, block, products)
+            if block % 2 == 0:
+                _multiply(tiles, used, filters, block, products)
             offset = load(bias, block * LANES)
             for slot in range(used):
                 image, top, left = places[slot, 0], places[slot, 1], places[slot, 2]
                 for x in range(6):
-                    four = _gather_output(products, x * plane + slot * LANES, 6 * plane)
+                    four = _gather_output(products, x * plane + (2 * slot + block % 2) * LANES, 6 * plane)
                     for y in range(4):
                         store(scratch, (y * 6 + x) * LANES, four[y])
                 if pool:

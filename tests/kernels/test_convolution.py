@@ -1,0 +1,34 @@
+import numpy as np
+import torch
+from hypothesis import given
+from hypothesis import strategies as st
+
+from veinray.kernels.convolution import DirectConvolution
+from veinray.kernels.winograd import Convolution
+
+SHAPES = st.tuples(st.integers(1, 3), st.integers(2, 15), st.integers(2, 15))
+
+
+def drawn(shape, inputs, outputs, size, stride=1):
+    """Maps, filters, a bias, and what torch makes of them."""
+    random = np.random.default_rng(shape)
+    maps, weight, bias = (
+        random.standard_normal(own, np.float32) for own in ((*shape, inputs), (outputs, inputs, size, size), outputs)
+    )
+    given = torch.tensor(maps).permute(0, 3, 1, 2), torch.tensor(weight), torch.tensor(bias)
+    return maps, weight, bias, torch.conv2d(*given, stride, (size - 1) // 2)
+
+
+@given(SHAPES, st.sampled_from([16, 48]), st.sampled_from([16, 32, 48]), st.booleans())
+def test_winograd_is_a_convolution_at_any_size(shape, inputs, outputs, pool):
+    maps, weight, bias, expected = drawn(shape, inputs, outputs, 3)
+    expected = torch.max_pool2d(expected.relu(), 2) if pool else expected.relu()
+    np.testing.assert_allclose(Convolution(weight, bias, pool)(maps), expected.permute(0, 2, 3, 1), atol=2e-3)
+
+
+@given(SHAPES, st.integers(1, 40), st.integers(1, 50), st.sampled_from([(1, 1), (3, 1), (3, 2), (4, 2)]), st.booleans())
+def test_the_direct_kernel_is_a_convolution_at_any_size(shape, inputs, outputs, kind, linear):
+    stride = kind[1]
+    maps, weight, bias, expected = drawn((shape[0], shape[1] * stride, shape[2] * stride), inputs, outputs, *kind)
+    expected = (expected if linear else expected.relu()).permute(0, 2, 3, 1)
+    np.testing.assert_allclose(DirectConvolution(weight, bias, stride, linear)(maps), expected, atol=2e-3)
