@@ -60,6 +60,18 @@ class SuperpixelSettings:
 
 
 @dataclass(frozen=True)
+class Reliance:
+    """How far a search relies on one extractor's templates. It is not stored."""
+
+    descriptor: float  # the share of its usual weight that the descriptor has
+    aligned: int  # comparisons, at the least: more if the descriptor ranks mates lower
+    margins: bool  # mates are strong enough for a threshold that is raised by its own uncertainty
+
+
+_RELIANCE = {1: Reliance(0.6, 80, margins=False), 2: Reliance(1, 60, margins=True)}
+
+
+@dataclass(frozen=True)
 class Settings:
     modality: Modality
     cropped: bool
@@ -92,6 +104,10 @@ class Settings:
     def views(self) -> int:
         """Templates for each probe. Nothing in a raw finger says for sure which end is the tip, so both are tried."""
         return 2 if self.modality == Modality.FINGER and not self.cropped else 1
+
+    @property
+    def reliance(self) -> Reliance:
+        return _RELIANCE[min(self.extractor, EXTRACTOR_VERSION)]
 
     @property
     def fine(self) -> bool:

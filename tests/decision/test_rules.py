@@ -12,9 +12,7 @@ from veinray.stages.catalogue import PARTS
 
 NAMES = ["descriptor", "ridges", "texture"]
 MIXES = [{"descriptor": 0.6, "ridges": 0.8}, {"ridges": 0.6, "texture": 0.8}]
-CALIBRATION = Calibration(
-    dict.fromkeys(NAMES, 0), dict.fromkeys(NAMES, 1), MIXES, {}, ["descriptor"], {"ridges": 0.1}, 3.5, 0.5
-)
+CALIBRATION = Calibration(dict.fromkeys(NAMES, 0), dict.fromkeys(NAMES, 1), MIXES, {}, ["descriptor"], 0.1, 3.5, 0.5)
 
 
 def candidate(subject, score, instance=None, sample="0"):

@@ -56,7 +56,7 @@ def test_the_score_is_the_mean_of_each_blocks_best_damped_correlation():
             correlation = (block * under).sum() / (0.7 * np.linalg.norm(block) * np.linalg.norm(under) + floor)
             values.append(correlation - 0.035 * ((dy - 2) ** 2 + (dx - 2) ** 2))
         best.append(max(values))
-    assert score == pytest.approx(np.mean(best), abs=1e-4)
+    assert score == pytest.approx(np.mean(best), abs=0.01)  # the warped probe is rounded to seven bits
 
 
 def test_an_empty_map_scores_nothing():

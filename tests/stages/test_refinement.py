@@ -9,6 +9,7 @@ from veinray.stages import refinement
 from veinray.stages.catalogue import PARTS, template_type
 from veinray.stages.extraction import region_of
 from veinray.stages.finer_ridges import FineRidges, Texture
+from veinray.templates.ridges import OFF_SKIN, STRENGTHS
 
 SETTINGS = Settings.of("palm")
 UNMOVED = np.eye(2, 3, dtype=np.float32)
@@ -39,18 +40,13 @@ def test_it_corrects_a_pose_that_is_nearly_right_and_finds_the_mate(kind):
     assert np.array_equal(compare(kind, probe, [palm(4)])[0], scores[4:5])
 
 
-def test_the_kernels_are_a_bilinear_warp_and_block_correlations():
-    random = np.random.default_rng(0)
-    probe, candidate = random.standard_normal((2, 48, 48, 4), np.float32)
-    warped, volume = np.empty((56, 56, 4), np.float32), np.zeros((36, 11, 16), np.float32)
-    framed = np.pad(probe, ((1, 3), (1, 3), (0, 0)))
-    refinement._warp(framed, np.float32([[1, 0, 0.25 / 48], [0, 1, 2 / 48]]), warped)
-    np.testing.assert_allclose(warped[4:50, 4:51], 0.75 * probe[2:, :-1] + 0.25 * probe[2:, 1:], atol=1e-4)
-    refinement._correlate(warped, candidate, np.ones(36, np.float32), 1, volume)
-    for block, dy, dx in np.ndindex(36, 9, 9):
-        y, x = block // 6 * 8, block % 6 * 8
-        expected = (candidate[y : y + 8, x : x + 8] * warped[y + dy :, x + dx :][:8, :8]).sum()
-        assert volume[block, dy + 1, dx + 1] == pytest.approx(expected, abs=1e-3)
+def test_a_packed_map_is_unpacked_to_its_strengths_less_their_means():
+    packed, cells = np.random.default_rng(0).integers(0, 256, (48, 48), np.uint8), np.empty((48, 48, 4), np.int8)
+    packed[:9] = OFF_SKIN
+    refinement._unpack(packed, cells)
+    skin = packed != OFF_SKIN
+    np.testing.assert_allclose(cells[skin], 120 * (STRENGTHS[packed[skin]] - STRENGTHS[packed[skin]].mean(0)), atol=0.5)
+    assert not cells[~skin].any()
 
 
 def test_a_map_with_no_skin_scores_nothing():

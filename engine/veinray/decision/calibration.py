@@ -3,7 +3,8 @@
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass, fields
-from typing import Any
+from functools import cached_property
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -23,6 +24,17 @@ _LEAD = 2  # deviations,
 _SURE, _SURE_GAIN = 3, 2  # except that a ridge stage may gain so many more for each by which they exceed this
 
 
+class _Table(NamedTuple):
+    """A calibration as arrays with a row for each stage, since a search fuses a few scores many times."""
+
+    means: NDArray[Any]
+    deviations: NDArray[Any]
+    mixes: NDArray[Any]
+    veins: NDArray[Any]  # the rows of the ridge stages, coarsest first
+    others: NDArray[Any]  # for each stage and each of those: 0, or NaN for itself
+    gains: NDArray[Any]
+
+
 @dataclass(frozen=True)
 class Calibration:
     """A stranger exceeds `level` against one template with chance REFERENCE_RATE, and e times less for each `decay`.
@@ -35,31 +47,41 @@ class Calibration:
     mixes: list[dict[str, float]]  # the score is the best of these weighted sums, each of which has deviation 1
     pruning: dict[str, float]  # the weights when choosing what to align
     appearance: list[str]  # the stages that may not outrun the others, since they score poor images alike
-    chance: dict[str, float]  # the most chance correlation that sound images have; above it, that stage counts less
+    chance: float  # the most chance correlation that sound images have; above it, the coarse ridges count less
     level: float
     decay: float
 
-    def standardise(self, parts: NDArray[Any]) -> dict[str, NDArray[Any]]:
-        """Each part in deviations above a typical impostor's, or NaN if its stage has not run."""
-        sharp = np.fmin((1 - parts["blur"].astype(float)) / (1 - _SHARP), 1) ** 2
-        scores = {}
-        for name, mean in self.means.items():
-            part = parts[name].astype(float) if name in self.appearance else parts[name] * sharp
-            if level := self.chance.get(name):
-                part *= (level / np.fmax(parts["chance"], level)) ** _CHANCE_POWER
-            scores[name] = (part - mean) / self.deviations[name]
-        veins = {name: score for name, score in scores.items() if name not in self.appearance}
-        for name, score in scores.items():
-            if others := [other for their, other in veins.items() if their != name]:
-                support = np.fmax.reduce(others)
-                limit = support + _LEAD + (name in veins) * _SURE_GAIN * np.maximum(support - _SURE, 0)
-                scores[name] = np.where(score > limit, limit, score)
-        return scores
+    def standardise(self, parts: NDArray[Any]) -> NDArray[Any]:
+        """(stages, ...): each part in deviations above a typical impostor's, or NaN if its stage has not run."""
+        table, flat = self._table, parts.reshape(-1)
+        scores = np.array([flat[name] for name in self.means], float)
+        if len(table.veins):
+            scores[table.veins] *= np.fmin((1 - flat["blur"]) / (1 - _SHARP), 1) ** 2
+            scores[table.veins[0]] *= (self.chance / np.fmax(flat["chance"], self.chance)) ** _CHANCE_POWER
+        scores = (scores - table.means) / table.deviations
+        if len(table.veins):
+            support = np.fmax.reduce(scores[table.veins] + table.others, 1)
+            limits = support + _LEAD + table.gains * np.maximum(support - _SURE, 0)
+            scores = np.where(scores > limits, limits, scores)
+        return scores.reshape(len(scores), *parts.shape)
 
     def fuse(self, parts: NDArray[Any]) -> NDArray[Any]:
         """A score for each record of parts. A stage that has not run counts as it would for a typical impostor."""
-        scores = {name: np.where(np.isnan(score), 0, score) for name, score in self.standardise(parts).items()}
-        return np.max([np.add.reduce([weight * scores[name] for name, weight in mix.items()]) for mix in self.mixes], 0)
+        scores = self.standardise(parts.reshape(-1))
+        return (self._table.mixes * np.where(np.isnan(scores), 0, scores)).sum(1).max(0).reshape(parts.shape)
+
+    @cached_property
+    def _table(self) -> _Table:
+        names = list(self.means)
+        veins = np.flatnonzero([name not in self.appearance for name in names])
+        others = np.where(np.arange(len(names))[:, None] == veins, np.nan, 0)
+
+        def column(values: dict[str, float]) -> NDArray[Any]:
+            return np.array([[values.get(name, 0)] for name in names], float)
+
+        gains = column({names[at]: _SURE_GAIN for at in veins})
+        mixes = np.array([*map(column, self.mixes)])
+        return _Table(column(self.means), column(self.deviations), mixes, veins, others[..., None], gains)
 
     def promise(self, parts: NDArray[Any]) -> NDArray[Any]:
         """The order in which shortlisted templates deserve to be aligned."""

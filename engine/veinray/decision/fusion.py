@@ -7,7 +7,6 @@ import numpy as np
 
 from veinray.decision.calibration import Calibration
 from veinray.kernels.arrays import Array
-from veinray.stages.ridges import Ridges
 from veinray.stages.stage import Stage
 
 _LEVEL, _DECAY = 3.8, 0.48  # of the impostors' tail before a gallery shows its own: a little above those measured
@@ -43,7 +42,7 @@ def fit_fusion(stages: Sequence[Stage], pairs: Array, subjects: int) -> Calibrat
     if trusted and minor:
         middle, spread = _moments(pairs["chance"])
         chance += trust(subjects, _TRUST_APPEARANCE) * (middle + _CHANCE_DEVIATIONS * spread - chance)
-    calibration = Calibration(means, deviations, [], pruning, appearance, {Ridges.name: chance}, _LEVEL, _DECAY)
+    calibration = Calibration(means, deviations, [], pruning, appearance, chance, _LEVEL, _DECAY)
 
     mixes = []
     for column in dict.fromkeys(zip(*weights.values(), strict=True)):

@@ -35,7 +35,7 @@ def with_tail(
     location, decay = fit_tail(np.array(lists).reshape(-1, KEPT), *prior)
     location = float(prior[0] + trust(subjects, _TRUST) * (location - prior[0]))
     decay = max(decay, _LEAST_SCALE)
-    if lists and settings.extractor > 1:  # extractor 1's weaker mates cannot afford these margins
+    if lists and settings.reliance.margins:
         location, decay = location + _LOCATION_MARGIN / subjects**0.5, decay * _SCALE_MARGIN
     searches = min(len(lists), _MOST_EACH * subjects)
     decay = calibration.decay + searches / (searches + _TRUST_SCALE) * (decay - calibration.decay)

@@ -55,7 +55,7 @@ def repeats(templates: Array, subjects: Array, settings: Settings) -> Array:
     def same(subject: int, others: Array) -> Array:
         probe = encoder.probes(firsts[subject, None, None])[0]
         aligned = prior.standardise(compare_entries(encoder.stages, probe, entries[others], [Step.ALIGN])[0])
-        matches = aligned[Ridges.name] > _WORTH_REFINING
+        matches = aligned[list(prior.means).index(Ridges.name)] > _WORTH_REFINING
         matches[matches] = prior.fuse(compare_entries(encoder.stages, probe, entries[others[matches]])[0]) > _SAME_HAND
         return matches
 

@@ -33,10 +33,13 @@ class Shortlister:
     def among(self, rows: Array) -> Nearest:
         """On the CPU, since FAISS ignores a selection on a GPU."""
         if self._coded and len(rows) > EXACT_UP_TO:
-            return partial(self._scan.nearest, allowed=self._scan.bitmap(rows))
+            allowed = self._scan.bitmap(rows) if len(rows) < len(self._entries) else None
+            return partial(self._scan.nearest, allowed=allowed)
         if not len(rows):
             return lambda vectors, count: [rows] * len(vectors)
-        index = self._flat(rows.__getitem__, len(rows))
+        entries = self._entries
+        dimensions = entries.kind[Descriptor.name].shape[0]
+        index = FlatIndex(lambda places: entries.fetch(Descriptor.name, rows[places]), len(rows), dimensions)
         return lambda vectors, count: [rows[places] for places in index.nearest(vectors, count)]
 
     @cached_property
@@ -47,16 +50,9 @@ class Shortlister:
 
     @cached_property
     def _on_cpu(self) -> Nearest:
-        if self._coded and len(self._entries) > EXACT_UP_TO:
-            return self._scan.nearest
-        return self._flat(lambda places: places, len(self._entries)).nearest
+        return self.among(np.arange(len(self._entries)))
 
     @cached_property
     def _scan(self) -> ScanIndex:
         caches = self._entries.caches
         return ScanIndex([cache.codes for cache in caches], [cache.rows for cache in caches])
-
-    def _flat(self, rows_at: Callable[[Array], Array], count: int) -> FlatIndex:
-        entries = self._entries
-        dimensions = entries.kind[Descriptor.name].shape[0]
-        return FlatIndex(lambda places: entries.fetch(Descriptor.name, rows_at(places)), count, dimensions)

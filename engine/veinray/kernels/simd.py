@@ -6,6 +6,7 @@ Positions are flat offsets into C-contiguous float32 arrays and are not checked.
 """
 
 import operator
+from collections.abc import Iterable
 from typing import Any
 
 from llvmlite import ir
@@ -14,9 +15,7 @@ from numba.core import cgutils
 from numba.extending import intrinsic, models, overload, register_model
 
 LANES = 16
-QUARTER = LANES // 4
 _VECTOR = ir.VectorType(ir.FloatType(), LANES)
-_QUARTER = ir.VectorType(ir.FloatType(), QUARTER)
 _INT = ir.IntType(32)
 
 
@@ -24,13 +23,32 @@ class _VectorType(types.Type):
     pass
 
 
-_vector = _VectorType("veinray_vector")
+FLOATS = _VectorType("veinray_vector")
 
 
 @register_model(_VectorType)
 class _VectorModel(models.PrimitiveModel):
     def __init__(self, manager: Any, kind: Any) -> None:
         super().__init__(manager, kind, _VECTOR)
+
+
+def pick_lanes(builder: Any, value: Any, lanes: Iterable[int]) -> Any:
+    places = list(lanes)
+    return builder.shuffle_vector(value, value, ir.VectorType(_INT, len(places))(places))
+
+
+def in_every_lane(builder: Any, value: Any) -> Any:
+    first = builder.insert_element(ir.VectorType(value.type, LANES)(ir.Undefined), value, _INT(0))
+    return pick_lanes(builder, first, [0] * LANES)
+
+
+def call_llvm(builder: Any, name: str, result: Any, *args: Any, **options: Any) -> Any:
+    kind = ir.FunctionType(result, [arg.type for arg in args])
+    return builder.call(cgutils.get_or_insert_function(builder.module, kind, name), args, **options)
+
+
+def compiled_for(context: Any, feature: str) -> bool:
+    return f"+{feature}" in context.codegen().magic_tuple()[-1].split(",")
 
 
 def _address(context: Any, builder: Any, signature: Any, args: Any) -> Any:
@@ -47,7 +65,7 @@ def load(typing: Any, array: Any, offset: Any) -> Any:
     def build(context: Any, builder: Any, signature: Any, args: Any) -> Any:
         return builder.load(_address(context, builder, signature, args), align=4)
 
-    return (_vector(array, types.intp), build) if _is_floats(array) else None
+    return (FLOATS(array, types.intp), build) if _is_floats(array) else None
 
 
 @intrinsic
@@ -55,44 +73,7 @@ def store(typing: Any, array: Any, offset: Any, value: Any) -> Any:
     def build(context: Any, builder: Any, signature: Any, args: Any) -> None:
         builder.store(args[2], _address(context, builder, signature, args), align=4)
 
-    return (types.void(array, types.intp, _vector), build) if _is_floats(array) else None
-
-
-def _lanes(builder: Any, value: Any, lanes: list[int]) -> Any:
-    return builder.shuffle_vector(value, value, ir.VectorType(_INT, len(lanes))(lanes))
-
-
-@intrinsic
-def load_quarter(typing: Any, array: Any, offset: Any) -> Any:
-    """Four floats, in each quarter of the vector."""
-
-    def build(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-        address = builder.bitcast(_address(context, builder, signature, args), _QUARTER.as_pointer())
-        return _lanes(builder, builder.load(address, align=4), [*range(QUARTER)] * 4)
-
-    return (_vector(array, types.intp), build) if _is_floats(array) else None
-
-
-@intrinsic
-def store_quarter(typing: Any, array: Any, offset: Any, value: Any) -> Any:
-    """The first quarter alone."""
-
-    def build(context: Any, builder: Any, signature: Any, args: Any) -> None:
-        address = builder.bitcast(_address(context, builder, signature, args), _QUARTER.as_pointer())
-        builder.store(_lanes(builder, args[2], [*range(QUARTER)]), address, align=4)
-
-    return (types.void(array, types.intp, _vector), build) if _is_floats(array) else None
-
-
-@intrinsic
-def add_quarters(typing: Any, value: Any) -> Any:
-    """The sum of the four quarters, in each."""
-
-    def build(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-        halves = builder.fadd(args[0], _lanes(builder, args[0], [lane ^ 2 * QUARTER for lane in range(LANES)]))
-        return builder.fadd(halves, _lanes(builder, halves, [lane ^ QUARTER for lane in range(LANES)]))
-
-    return _vector(_vector), build
+    return (types.void(array, types.intp, FLOATS), build) if _is_floats(array) else None
 
 
 @intrinsic
@@ -100,10 +81,8 @@ def prefetch(typing: Any, array: Any, offset: Any) -> Any:
     """Start moving a cache line toward the core. Harmless past the array's end."""
 
     def build(context: Any, builder: Any, signature: Any, args: Any) -> None:
-        kind = ir.FunctionType(ir.VoidType(), [cgutils.voidptr_t, _INT, _INT, _INT])
-        function = cgutils.get_or_insert_function(builder.module, kind, "llvm.prefetch.p0")
         address = builder.bitcast(_address(context, builder, signature, args), cgutils.voidptr_t)
-        builder.call(function, [address, _INT(0), _INT(2), _INT(1)])
+        call_llvm(builder, "llvm.prefetch.p0", ir.VoidType(), address, _INT(0), _INT(2), _INT(1))
 
     return types.void(array, types.intp), build
 
@@ -113,10 +92,9 @@ def splat(typing: Any, number: Any) -> Any:
     """The number in every lane."""
 
     def build(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-        first = builder.insert_element(_VECTOR(ir.Undefined), args[0], _INT(0))
-        return _lanes(builder, first, [0] * LANES)
+        return in_every_lane(builder, args[0])
 
-    return _vector(types.float32), build
+    return FLOATS(types.float32), build
 
 
 @intrinsic
@@ -124,7 +102,34 @@ def maximum(typing: Any, left: Any, right: Any) -> Any:
     def build(context: Any, builder: Any, signature: Any, args: Any) -> Any:
         return builder.select(builder.fcmp_ordered(">", *args), *args)
 
-    return _vector(_vector, _vector), build
+    return FLOATS(FLOATS, FLOATS), build
+
+
+@intrinsic
+def minimum(typing: Any, left: Any, right: Any) -> Any:
+    def build(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        return builder.select(builder.fcmp_ordered("<", *args), *args)
+
+    return FLOATS(FLOATS, FLOATS), build
+
+
+@intrinsic
+def neighbours(typing: Any, value: Any) -> Any:
+    """Each lane's left neighbour, and its right one, with the two ends joined."""
+
+    def build(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        turned = [pick_lanes(builder, args[0], ((lane + by) % LANES for lane in range(LANES))) for by in (-1, 1)]
+        return context.make_tuple(builder, signature.return_type, turned)
+
+    return types.UniTuple(FLOATS, 2)(FLOATS), build
+
+
+@intrinsic
+def root(typing: Any, value: Any) -> Any:
+    def build(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        return call_llvm(builder, f"llvm.sqrt.v{LANES}f32", _VECTOR, *args)
+
+    return FLOATS(FLOATS), build
 
 
 @intrinsic
@@ -132,11 +137,20 @@ def total(typing: Any, value: Any) -> Any:
     """The sum of the lanes."""
 
     def build(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-        kind = ir.FunctionType(ir.FloatType(), [ir.FloatType(), _VECTOR])
-        function = cgutils.get_or_insert_function(builder.module, kind, f"llvm.vector.reduce.fadd.v{LANES}f32")
-        return builder.call(function, [ir.FloatType()(0), args[0]], fastmath=("fast",))
+        name = f"llvm.vector.reduce.fadd.v{LANES}f32"
+        return call_llvm(builder, name, ir.FloatType(), ir.FloatType()(0), *args, fastmath=("fast",))
 
-    return types.float32(_vector), build
+    return types.float32(FLOATS), build
+
+
+@intrinsic
+def greatest(typing: Any, value: Any) -> Any:
+    """The greatest of the lanes."""
+
+    def build(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        return call_llvm(builder, f"llvm.vector.reduce.fmax.v{LANES}f32", ir.FloatType(), *args, fastmath=("fast",))
+
+    return types.float32(FLOATS), build
 
 
 @intrinsic
@@ -144,7 +158,7 @@ def wide_registers(typing: Any) -> Any:
     """Whether the code is compiled for 32 registers of a whole vector each, as AVX-512 has."""
 
     def build(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-        return context.get_constant(types.boolean, "+avx512f" in context.codegen().magic_tuple()[-1])
+        return context.get_constant(types.boolean, compiled_for(context, "avx512f"))
 
     return types.boolean(), build
 
@@ -155,13 +169,14 @@ def _define(operation: Any, instruction: str) -> None:
         def build(context: Any, builder: Any, signature: Any, args: Any) -> Any:
             return getattr(builder, instruction)(*args, flags=("contract",))
 
-        return _vector(_vector, _vector), build
+        return FLOATS(FLOATS, FLOATS), build
 
     @overload(operation)
     def implement(left, right):  # type: ignore[no-untyped-def]  # Numba compares this signature with the lambda's
-        return (lambda left, right: apply(left, right)) if left == right == _vector else None
+        return (lambda left, right: apply(left, right)) if left == right == FLOATS else None
 
 
 _define(operator.add, "fadd")
 _define(operator.sub, "fsub")
 _define(operator.mul, "fmul")
+_define(operator.truediv, "fdiv")

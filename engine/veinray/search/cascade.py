@@ -13,7 +13,7 @@ from veinray.decision.calibration import Calibration
 from veinray.kernels.arrays import Array
 from veinray.kernels.threads import chunks, cores, ordered_map
 from veinray.results import Candidate
-from veinray.search.comparison import SCORED, best_by_owner, nearest
+from veinray.search.comparison import SCORED, among, best_by_owner, joined, nearest, picked
 from veinray.search.shard import Shard, Subset
 from veinray.search.shards import Arguments, Method, Shards
 from veinray.settings import Settings
@@ -75,7 +75,7 @@ class Cascade:
 
     def candidates(self, lists: list[Array], samples_each: float | None = None) -> list[list[Candidate]]:
         """Lists of comparisons with their labels. False-match rates are for a subject with that many samples."""
-        scored = np.concatenate([np.empty(0, SCORED), *lists])
+        scored = joined(lists)
         labels = [label[1:] for label in sorted(chain.from_iterable(self.shards.each(Shard.describe, scored)))]
         named = iter(
             self.calibration.candidates(labels, scored["parts"], samples_each or self.templates / self.subjects)
@@ -87,8 +87,7 @@ class Cascade:
         growth, top, views = max(self.templates / 10_000, 1), max(top, FINALISTS), self.settings.views
         shortlist = min(round(256 * growth**0.25), 1000) if self.settings.ridges else _PAPER_SHORTLIST
         enough = top * -(-self.templates // self.subjects)
-        fewest = 60 if self.settings.descriptor.small else 80  # VGG-16's descriptor ranks mates lower
-        aligned = max(min(round(fewest * growth**0.1), 160), _SAMPLES_EACH * top)
+        aligned = max(min(round(self.settings.reliance.aligned * growth**0.1), 160), _SAMPLES_EACH * top)
         finalists = max(min(round(FINALISTS * growth**0.05), 20), top)
         return Lengths(views * max(shortlist, 2 * enough), views * aligned, finalists)
 
@@ -104,13 +103,10 @@ class Cascade:
         """A subject's score takes in the samples that the earlier steps dropped, so it is the same in any search."""
         best = []
         for keys, *both in zip(owners, aligned, self._merged(Shard.complete, probes, owners, aligned), strict=True):
-            scored = np.concatenate(both)
-            scored = scored[np.isin(scored["owner"], keys)]
+            scored = joined(both)
+            scored = picked(scored, among(scored["owner"], keys))
             scores = self.calibration.fuse(scored["parts"])
-            worthy = scores >= _WORTH_A_SECOND
-            firsts = best_by_owner(scored, scores)
-            strong = best_by_owner(scored[worthy], scores[worthy], _SAMPLES_EACH)
-            best.append(np.concatenate([strong, firsts[~np.isin(firsts["owner"], strong["owner"])]]))
+            best.append(best_by_owner(scored, scores, np.where(scores >= _WORTH_A_SECOND, _SAMPLES_EACH, 1)))
         if self.settings.fine:
             best = self._merged(Shard.advance, probes, best, Step.REFINE)
         return list(map(self.rank, best))
@@ -118,7 +114,7 @@ class Cascade:
     def _merged(
         self, method: Method[Arguments, list[Array]], *args: Arguments.args, **kwargs: Arguments.kwargs
     ) -> list[Array]:
-        return [np.concatenate(parts) for parts in zip(*self.shards.each(method, *args, **kwargs), strict=True)]
+        return [joined(parts) for parts in zip(*self.shards.each(method, *args, **kwargs), strict=True)]
 
 
 def _in_threads(run: Callable[[list[int]], list[Array]], count: int) -> list[Array]:

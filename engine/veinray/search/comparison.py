@@ -11,26 +11,46 @@ from veinray.stages.stage import ALL_STEPS, Stage, Step
 
 # One view of a probe against one template.
 SCORED = np.dtype([("shard", "i4"), ("view", "i4"), ("row", "i8"), ("owner", "u8"), ("parts", PARTS)])
+_BYTES = np.dtype((np.void, SCORED.itemsize))
+_BLANK = np.zeros(1, SCORED)
+_BLANK["parts"] = np.nan
 
 Fetch = Callable[[str, Array], Array]  # a stage's entries in these rows
 
 
 def pairings(rows: Array, views: int) -> Array:
     """Each of so many views with each of the rows, not yet compared."""
-    scored = np.zeros(views * len(rows), SCORED)
-    scored["view"], scored["row"], scored["parts"] = np.arange(views).repeat(len(rows)), np.tile(rows, views), np.nan
+    scored = _BLANK.view(_BYTES).repeat(views * len(rows)).view(SCORED)
+    scored["view"].reshape(views, -1)[:], scored["row"].reshape(views, -1)[:] = np.arange(views)[:, None], rows
     return scored
+
+
+def joined(lists: Sequence[Array]) -> Array:
+    """As plain bytes, which NumPy copies several times more quickly than fields."""
+    return np.concatenate([np.empty(0, _BYTES), *(scored.view(_BYTES) for scored in lists)]).view(SCORED)
+
+
+def picked(scored: Array, places: Array) -> Array:
+    """`scored[places]`, likewise."""
+    return scored.view(_BYTES)[places].view(SCORED)
+
+
+def among(values: Array, others: Array) -> Array:
+    """`np.isin`, which is slow for short lists."""
+    others = np.sort(others)
+    return others.searchsorted(values) < others.searchsorted(values, "right")
 
 
 def run_stages(stages: Sequence[Stage], steps: Collection[Step], probe: Array, scored: Array, fetch: Fetch) -> Array:
     """Fill in the parts of the stages that belong to these steps. `probe` holds its views."""
     for view, own in enumerate(probe):
         if len(places := np.flatnonzero(scored["view"] == view)):
-            rows, parts = scored["row"][places], scored["parts"][places]
+            part = scored if len(places) == len(scored) else picked(scored, places)
+            rows, parts = part["row"], part["parts"]
             for stage in stages:
                 if stage.step in steps:
                     parts[stage.name] = stage.compare(own[stage.name], fetch(stage.name, rows), parts)
-            scored["parts"][places] = parts
+            scored.view(_BYTES)[places] = part.view(_BYTES)
     return scored
 
 
@@ -45,12 +65,13 @@ def compare_entries(
 
 def nearest(scored: Array, count: int) -> Array:
     """The best by descriptor. Ties go by owner, which does not depend on how the gallery is sharded."""
-    return scored[np.lexsort((scored["owner"], -scored["parts"][Descriptor.name]))[:count]]
+    return picked(scored, np.lexsort((scored["owner"], -scored["parts"][Descriptor.name]))[:count])
 
 
-def best_by_owner(scored: Array, scores: Array, each: int = 1) -> Array:
-    """Each owner's best few, best first."""
+def best_by_owner(scored: Array, scores: Array, each: int | Array = 1) -> Array:
+    """Each owner's best few, best first. Each comparison may have its own limit, of how many it must be among."""
     grouped = np.lexsort((-scores, scored["owner"]))
     owners = scored["owner"][grouped]
-    kept = grouped[np.arange(len(owners)) - owners.searchsorted(owners) < each]
-    return scored[kept[np.argsort(-scores[kept], kind="stable")]]
+    ranks = np.arange(len(owners)) - owners.searchsorted(owners)
+    kept = grouped[ranks < (each if isinstance(each, int) else each[grouped])]
+    return picked(scored, kept[np.argsort(-scores[kept], kind="stable")])

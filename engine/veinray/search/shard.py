@@ -13,7 +13,7 @@ from veinray.index.cache import Entries, SegmentCache
 from veinray.index.flat import EXACT_UP_TO
 from veinray.index.shortlist import Nearest, Shortlister
 from veinray.kernels.arrays import Array
-from veinray.search.comparison import SCORED, best_by_owner, nearest, pairings, run_stages
+from veinray.search.comparison import SCORED, among, best_by_owner, joined, nearest, pairings, picked, run_stages
 from veinray.settings import Settings
 from veinray.stages.catalogue import entry_type, stages_of
 from veinray.stages.descriptor import Descriptor
@@ -74,7 +74,7 @@ class Shard:
                 views.append(self._pairings(rows if left_out is None else rows[self.owners[rows] != left_out[at]], 1))
                 views[-1]["view"] = view
             descriptor, *others = self._stages
-            scored = run_stages([descriptor], ALL_STEPS, probe, np.concatenate(views), self.entries.fetch)
+            scored = run_stages([descriptor], ALL_STEPS, probe, joined(views), self.entries.fetch)
             lists.append(run_stages(others, [Step.SHORTLIST], probe, nearest(scored, length), self.entries.fetch))
         return lists
 
@@ -87,8 +87,8 @@ class Shard:
         lists = []
         for probe, keys, scored in zip(probes, owners, map(self._own, done), strict=True):
             wanted = self._pairings(self.rows_of(keys), len(probe))
-            new = ~np.isin(*(pairs["row"] * len(probe) + pairs["view"] for pairs in (wanted, scored)))
-            lists.append(self._run(_UP_TO_ALIGNMENT, probe, wanted[new]))
+            new = ~among(*(pairs["row"] * len(probe) + pairs["view"] for pairs in (wanted, scored)))
+            lists.append(self._run(_UP_TO_ALIGNMENT, probe, picked(wanted, new)))
         return lists
 
     def everything(
@@ -100,7 +100,7 @@ class Shard:
             best = np.empty(0, SCORED)
             rows = searched if left_out is None else searched[self.owners[searched] != left_out[at]]
             for start in range(0, len(rows), _CHUNK):
-                scored = np.concatenate([best, self.compare(probe, rows[start : start + _CHUNK], _UP_TO_ALIGNMENT)])
+                scored = joined([best, self.compare(probe, rows[start : start + _CHUNK], _UP_TO_ALIGNMENT)])
                 best = best_by_owner(scored, calibration.fuse(scored["parts"]))[:keep]
             lists.append(best)
         return lists
@@ -142,4 +142,4 @@ class Shard:
         return run_stages(self._stages, steps, probe, scored, self.entries.fetch)
 
     def _own(self, scored: Array) -> Array:
-        return scored[scored["shard"] == self._number]
+        return picked(scored, scored["shard"] == self._number)

@@ -7,32 +7,41 @@ more than one. Finely, the probe is warped to the best pose, and each block may 
 
 from dataclasses import dataclass
 from functools import cache
+from typing import Any
 
+import cv2
 import numpy as np
 
 from veinray.kernels.arrays import Array, kernel
-from veinray.kernels.simd import LANES, add_quarters, load, load_quarter, maximum, splat, store, store_quarter, total
+from veinray.kernels.cells import LIFT, add_products, as_cells, load_cells, no_cells, repeat_cell, store_cells
+from veinray.kernels.simd import LANES, greatest, load, maximum, root, splat, store, total
+from veinray.stages.blocks import SHIFTS, block_energies, column_energies, shifted_products, warp
 from veinray.templates.ridges import COARSE, DIRECTIONS
 
 CELLS = COARSE.cells
 _DEGREES = (0, -5, 5, -10, 10)
 _SCALES = (1, 0.92, 1.087)
 _UPRIGHT = len(_DEGREES) * len(_SCALES)  # poses with no tilt. Only the best of them is tried tilted.
-_PHASES = 64  # places between two cells at which the probe can be read
 _BLOCK = 8
 _BLOCKS = CELLS // _BLOCK
 _SHIFT = 5  # cells each way, for the whole map
 _HALF = LANES // 2  # a block's coarse shifts across fill one vector
 _MOST_DOWN = 12  # and there is room for this many each way down
-_VOLUME_ROWS = 3 * LANES
+_ROW = LANES + _HALF  # of a block's products. A pose may read into the zeros between two rows,
+_ROWS = 3 * _MOST_DOWN  # and into those above and below them
 _STRAY = 2  # cells each way, for one block
 _STRAY_COST = 0.035  # of correlation, for each squared cell
 _DAMPING = 0.3  # a block with little in it, or little skin, cannot score high by chance
 _PEAKED = 1.8  # times its chance: an impostor scores about 1.65
-_MARGIN = _MOST_DOWN + _STRAY
-_WIDE = CELLS + 2 * _MARGIN
+_RIM = 2  # empty cells round the probe
+_SHARPEN = np.array([-1, 20, -1]) / 18  # undoes the blur of enlarging and warping it
 _CENTRE = (CELLS - 1) / 2
 _REGION_CENTRE = CELLS / 2 - 0.25  # a cell lies on the first of its two pixels
+
+_NOT_SEARCHED = 1e30
+_SEARCHED = np.where(abs(np.arange(LANES) - _HALF) <= _SHIFT, 0, -_NOT_SEARCHED).astype(np.float32)
+_STRAY_COSTS = np.full((2 * _STRAY + 1, LANES), _NOT_SEARCHED, np.float32)
+_STRAY_COSTS[:, : 2 * _STRAY + 1] = _STRAY_COST * (np.mgrid[-_STRAY : _STRAY + 1, -_STRAY : _STRAY + 1] ** 2).sum(0)
 
 
 @dataclass(frozen=True)
@@ -46,28 +55,37 @@ class PoseRange:
 
 def align(probe: Array, candidates: Array, searched: PoseRange) -> tuple[Array, Array, Array]:
     """Each candidate's score, about 0 to 1, and its pose and chance as `FOUND` describes them."""
-    return _align(
-        probe.astype(np.float32, order="C"), np.ascontiguousarray(candidates), searched.down, *_poses(searched)
-    )
+    # The probe is enlarged bicubically once, so that each warp need only be bilinear.
+    framed = cv2.copyMakeBorder(probe.astype(np.float32), *4 * [_RIM], cv2.BORDER_CONSTANT)
+    enlarged = cv2.resize(cv2.sepFilter2D(framed, -1, _SHARPEN, _SHARPEN), None, None, 2, 2, cv2.INTER_CUBIC)
+    enlarged = cv2.addWeighted(enlarged, 1, enlarged, 0, 0, dtype=cv2.CV_8S).clip(-126, 126)
+    enlarged[-2:], enlarged[:, -2:] = 0, 0
+    given = np.array(probe, order="C"), enlarged, np.ascontiguousarray(candidates)
+    return _align(*given, searched.down, *_poses(searched))
 
 
 @kernel
 def blur(maps: Array) -> Array:
     """Each contiguous map's correlation with itself one cell away: under 0.45 for a sharp image, 0.6 if defocused."""
-    found, values = np.empty(len(maps), np.float32), np.empty((CELLS + 1, CELLS, DIRECTIONS), np.float32)
-    values[CELLS] = 0
+    found, row = np.empty(len(maps), np.float32), CELLS * DIRECTIONS
     for index in range(len(maps)):
-        _as_floats(maps[index], values[:CELLS])
-        sums = splat(0)
-        for at in range(0, CELLS * CELLS * DIRECTIONS, LANES):
-            sums = sums + load(values, at) * (load(values, at + DIRECTIONS) + load(values, at + CELLS * DIRECTIONS))
-        found[index] = total(sums) / (2 * _energy(values) + 1e-6)
+        values = maps[index].ravel()
+        beside = _product(values[:-DIRECTIONS], values[DIRECTIONS:]) + _product(values[:-row], values[row:])
+        found[index] = beside / (2 * _product(values, values) + 1e-6)
     return found
+
+
+@kernel
+def _product(left: Array, right: Array) -> int:
+    sums = np.int32(0)
+    for at in range(len(left)):
+        sums = np.int32(sums + np.int32(left[at]) * np.int32(right[at]))
+    return int(sums)
 
 
 @cache
 def _poses(searched: PoseRange) -> tuple[Array, Array, Array]:
-    """For each pose: its matrix, how far it moves each block, and how it mixes the directions."""
+    """For each pose: its matrix, where it reads each block's products, and how it mixes the directions."""
     aspect, tilt = searched.aspect, searched.tilt
     tilts = [(0, 1), *([(tilt, 1), (-tilt, 1), (0, 1 + tilt), (0, 1 / (1 + tilt))] if tilt else [])]
     transforms = np.array(
@@ -81,44 +99,45 @@ def _poses(searched: PoseRange) -> tuple[Array, Array, Array]:
         ]
     )
     blocks = np.array([(x, y) for y, x in np.ndindex(_BLOCKS, _BLOCKS)]) * _BLOCK + (_BLOCK - CELLS) / 2
-    offsets = np.rint(blocks @ transforms.transpose(0, 2, 1) - blocks).astype(np.int64)
+    across, down = np.rint(blocks @ transforms.transpose(0, 2, 1) - blocks).astype(np.int64).transpose(2, 0, 1)
+    places = (np.arange(_BLOCKS**2) * _ROWS + _ROWS // 2 + down) * _ROW + across
     angles = np.arange(DIRECTIONS) * np.pi / DIRECTIONS
     turned = transforms @ np.stack([np.cos(angles), np.sin(angles)])
     apart = (np.arctan2(turned[:, 1], turned[:, 0])[:, None] - angles[:, None] + np.pi / 2) % np.pi - np.pi / 2
-    return transforms, offsets, np.maximum(1 - np.abs(apart) * DIRECTIONS / np.pi, 0).astype(np.float32)
+    mixes = np.maximum(1 - np.abs(apart) * DIRECTIONS / np.pi, 0)
+    return transforms, np.ascontiguousarray(places), np.rint(LIFT * mixes.mT).astype(np.int8, order="C")
 
 
 @kernel
 def _align(
-    probe: Array, candidates: Array, down: int, transforms: Array, offsets: Array, mixes: Array
+    probe: Array, enlarged: Array, candidates: Array, down: int, transforms: Array, places: Array, mixes: Array
 ) -> tuple[Array, Array, Array]:
-    planes = np.zeros((DIRECTIONS, CELLS + 2 * _MOST_DOWN, CELLS + LANES), np.float32)
-    framed = np.zeros((CELLS + 6, CELLS + 6, DIRECTIONS), np.float32)
+    still = np.zeros((CELLS + 4 * _MOST_DOWN, CELLS + LANES, DIRECTIONS), np.int8)  # as if warped, but not moved
     for y, x, direction in np.ndindex(CELLS, CELLS, DIRECTIONS):
-        planes[direction, y + _MOST_DOWN, x + _HALF] = framed[y + 3, x + 3, direction] = probe[y, x, direction]
-    volume = np.zeros((_BLOCKS**2, _VOLUME_ROWS, 3 * LANES), np.float32)
-    candidate, warped = np.empty_like(probe), np.empty((_WIDE, _WIDE, DIRECTIONS), np.float32)
+        still[y + _MOST_DOWN, x + _HALF, direction] = min(round(probe[y, x, direction] / 2), LIFT - 1)
+    volume = np.zeros((_BLOCKS**2 + 1, _ROWS, _ROW), np.float32)
+    warped = np.zeros((CELLS + SHIFTS, CELLS + LANES, DIRECTIONS), np.int8)
     scores, maps = np.empty(len(candidates), np.float32), np.empty((len(candidates), 2, 3), np.float32)
-    chances, energy, best = np.empty_like(scores), _energy(probe), np.empty((len(candidates), 3), np.int64)
+    chances, own = np.empty_like(scores), np.empty((_BLOCKS, _BLOCKS), np.float32)
+    energy = _product(still.ravel(), still.ravel())
     for index in range(len(candidates)):
-        _correlate_blocks(planes, _as_floats(candidates[index], candidate), down + 3, volume)
-        upright = _best_pose(volume, down, offsets, 0, _UPRIGHT, 1)[0]
-        best[index] = _best_pose(volume, down, offsets, upright, len(offsets), _UPRIGHT)
-        chances[index] = _spread(volume)
-    last = -1
-    for index in np.argsort(best[:, 0]):  # so that the probe is warped once for each pose
-        pose, shift_y, shift_x = best[index]
+        candidate = candidates[index]
+        _correlate_blocks(still, candidate, 1, down + 3, volume)
+        pose = _best_pose(volume, down, places, 0, _UPRIGHT, 1)
+        pose = _best_pose(volume, down, places, pose, len(places), _UPRIGHT)
+        shift_y, shift_x = _best_shift(volume, down, places, pose)
         (a, b), (c, d) = transforms[pose]
-        if pose != last:
-            _warp(framed, transforms[pose], mixes[pose], warped)
-            last = pose
         x = min(max(round((d * shift_x - b * shift_y) / (a * d - b * c)), -_HALF), _HALF)
         y = min(max(round((a * shift_y - c * shift_x) / (a * d - b * c)), -down - 3), down + 3)
-        scores[index] = _match_blocks(warped, _as_floats(candidates[index], candidate), _MARGIN + y, _MARGIN + x)
-        scale = 1 / np.sqrt(energy * _energy(candidate) + 1e-6)
-        chances[index] *= scale
+        u, v, centre = x - _STRAY - _CENTRE, y - _STRAY - _CENTRE, 2 * (_CENTRE + _RIM) + 0.5
+        matrix = 2 * a, 2 * b, centre + 2 * (a * u + b * v), 2 * c, 2 * d, centre + 2 * (c * u + d * v)
+        warp(enlarged, matrix, warped[: CELLS + 2 * _STRAY])
+        _turn_directions(warped[: CELLS + 2 * _STRAY], mixes[pose])
+        scores[index] = _match_blocks(warped, candidate, block_energies(candidate, 0, _BLOCK, own))
+        scale = 1 / np.sqrt(energy * own.sum() + 1e-6)
+        chances[index] = scale * _spread(volume)
         if scores[index] > _PEAKED * chances[index]:  # a mate's peak would count, so turn the candidate half round
-            _correlate_blocks(planes, candidate[::-1, ::-1].copy(), _HALF, volume)
+            _correlate_blocks(still, candidate, -1, _HALF, volume)
             chances[index] = scale * _spread(volume)
         for axis in range(2):
             p, q = transforms[pose, axis]
@@ -129,140 +148,99 @@ def _align(
 
 
 @kernel
-def _as_floats(stored: Array, out: Array) -> Array:
-    source, target = stored.reshape(-1), out.reshape(-1)
-    for at in range(len(target)):
-        target[at] = source[at]
-    return out
-
-
-@kernel
-def _energy(values: Array) -> float:
-    sums = splat(0)
-    for at in range(0, values.size, LANES):
-        sums = sums + load(values, at) * load(values, at)
-    return total(sums)
-
-
-@kernel
 def _spread(volume: Array) -> float:
     """The length of the blocks' products over 16x16 shifts."""
     sums = splat(0)
     for block, dy in np.ndindex(_BLOCKS**2, 2 * _HALF):
-        products = load(volume, ((block * _VOLUME_ROWS + _VOLUME_ROWS // 2 - _HALF + dy) * 3 + 1) * LANES)
+        products = load(volume, (block * _ROWS + _ROWS // 2 - _HALF + dy) * _ROW)
         sums = sums + products * products
     return np.sqrt(total(sums))
 
 
 @kernel
-def _correlate_blocks(planes: Array, candidate: Array, reach: int, volume: Array) -> None:
-    """Fill volume[block, _VOLUME_ROWS // 2 + dy, LANES + _HALF + dx], for dx from -8 and dy from -`reach`."""
-    wide, zero = CELLS + LANES, splat(0)
+def _correlate_blocks(still: Array, candidate: Array, way: int, reach: int, volume: Array) -> None:
+    """Fill volume[block, _ROWS // 2 + dy, _HALF + dx], for dx from -8 and dy from -`reach`.
+
+    A `way` of -1 turns the candidate half round.
+    """
+    products = np.empty((SHIFTS, LANES), np.float32)
     for block in range(_BLOCKS**2):
         top, left = block // _BLOCKS * _BLOCK, block % _BLOCKS * _BLOCK
-        for first in range(-reach, reach, 4):
-            a = b = c = d = zero
-            for y in range(top, top + _BLOCK, 2):
-                for x in range(left, left + _BLOCK, 2):
-                    for direction in range(DIRECTIONS):
-                        value = splat(candidate[np.uint64(y), np.uint64(x), direction])
-                        at = (direction * planes.shape[1] + y + _MOST_DOWN + first) * wide + x
-                        a, b = a + value * load(planes, at), b + value * load(planes, at + wide)
-                        c, d = c + value * load(planes, at + 2 * wide), d + value * load(planes, at + 3 * wide)
-            for row, sums in enumerate((a, b, c, d)):
-                store(
-                    volume,
-                    ((block * _VOLUME_ROWS + _VOLUME_ROWS // 2 + first + row) * 3 + 1) * LANES,
-                    maximum(sums, zero),
-                )
+        corner = top * CELLS + left if way > 0 else CELLS**2 - 1 - top * CELLS - left
+        for start in range(-reach, reach, 2 * SHIFTS):
+            for first in (start, start + 1):
+                at = (top + _MOST_DOWN + first) * still.shape[1] + left
+                shifted_products(still, at, candidate, corner, way, _BLOCK, 2, products)
+                for k in range(min(SHIFTS, (reach - first + 1) // 2)):
+                    row = block * _ROWS + _ROWS // 2 + first + 2 * k
+                    store(volume, row * _ROW, maximum(load(products, k * LANES), splat(0)))
 
 
 @kernel
-def _best_pose(volume: Array, down: int, offsets: Array, first: int, end: int, step: int) -> tuple[int, int, int]:
-    """The best of a range of poses, and its shift."""
-    sums = np.empty(LANES, np.float32)
-    best, found = np.float32(0), (first, 0, 0)
+def _agreement(volume: Array, places: Array, pose: int, dy: int) -> Any:
+    """The sum of the blocks' products at each shift across."""
+    sums = load(_SEARCHED, 0)
+    for block in range(_BLOCKS**2):
+        sums = sums + load(volume, places[np.uint64(pose), block] + dy * _ROW)
+    return sums
+
+
+@kernel
+def _best_pose(volume: Array, down: int, places: Array, first: int, end: int, step: int) -> int:
+    """The best of a range of poses."""
+    best, found = np.float32(0), first
     for pose in range(first, end, step):
+        peaks = splat(0)
         for dy in range(-down, down + 1):
-            running = splat(0)
-            for block in range(_BLOCKS**2):
-                row = block * _VOLUME_ROWS + _VOLUME_ROWS // 2 + dy + offsets[pose, block, 1]
-                running = running + load(volume, (row * 3 + 1) * LANES + offsets[pose, block, 0])
-            store(sums, 0, running)
-            for dx in range(-_SHIFT, _SHIFT + 1):
-                if sums[_HALF + dx] > best:
-                    best, found = sums[_HALF + dx], (pose, dy, dx)
+            peaks = maximum(peaks, _agreement(volume, places, pose, dy))
+        if greatest(peaks) > best:
+            best, found = greatest(peaks), pose
     return found
 
 
 @kernel
-def _warp(framed: Array, transform: Array, mix: Array, out: Array) -> None:
-    """Resample the probe about its centre, bicubically, and turn its directions with it."""
-    turned, cells, stride = np.empty_like(framed), framed.reshape(-1, DIRECTIONS), framed.shape[1] * DIRECTIONS
-    for cell in range(len(cells)):
-        mixed = splat(0)
-        for source in range(DIRECTIONS):
-            mixed = mixed + splat(cells[cell, source]) * load_quarter(mix, source * DIRECTIONS)
-        store_quarter(turned, cell * DIRECTIONS, mixed)
-    out[:] = 0
-    (a, b), (c, d) = transform * _PHASES
-    for row in range(_WIDE):
-        u, v = -_MARGIN - _CENTRE, row - _MARGIN - _CENTRE
-        first_x, first_y = (_CENTRE + 2) * _PHASES + 0.5 + a * u + b * v, (_CENTRE + 2) * _PHASES + 0.5 + c * u + d * v
-        for column in range(_WIDE):
-            x, across = divmod(int(first_x + a * column), _PHASES)
-            y, down = divmod(int(first_y + c * column), _PHASES)
-            if 1 <= x < CELLS + 2 and 1 <= y < CELLS + 2:
-                blend = splat(0)
-                for tap in range(4):
-                    weight = splat(_CUBIC[np.uint64(down), tap, 0])
-                    blend = blend + weight * load(turned, (y + tap) * stride + x * DIRECTIONS)
-                blend = add_quarters(blend * load(_CUBIC, across * LANES))
-                store_quarter(out, (row * _WIDE + column) * DIRECTIONS, blend)
-
-
-def _cubic(t: Array, a: float = -0.75) -> Array:
-    """Keys' weights for the taps at -1, 0, 1 and 2."""
-    s = 1 - t
-    return np.stack([a * t * s * s, s + t * s * (s - t - a * t), t + t * s * (t - s - a * s), a * s * t * t], 1)
-
-
-_CUBIC = _cubic(np.arange(_PHASES, dtype=np.float32) / _PHASES)[..., None].repeat(DIRECTIONS, 2)
+def _best_shift(volume: Array, down: int, places: Array, pose: int) -> tuple[int, int]:
+    """Its y and x."""
+    best, found, sums = np.float32(0), (0, 0), np.empty(LANES, np.float32)
+    for dy in range(-down, down + 1):
+        agreement = _agreement(volume, places, pose, dy)
+        if greatest(agreement) > best:
+            store(sums, 0, agreement)
+            best, found = greatest(agreement), (dy, int(sums.argmax()) - _HALF)
+    return found
 
 
 @kernel
-def _match_blocks(warped: Array, candidate: Array, top: int, left: int) -> float:
+def _turn_directions(warped: Array, mix: Array) -> None:
+    """Turn a warped map's directions as its places were turned."""
+    p, q, r, s, zero = repeat_cell(mix, 0), repeat_cell(mix, 1), repeat_cell(mix, 2), repeat_cell(mix, 3), no_cells()
+    for at in range(0, warped.size // DIRECTIONS, LANES):
+        cells = load_cells(warped, at)
+        a, b = add_products(zero, p, cells), add_products(zero, q, cells)
+        store_cells(warped, at, as_cells(a, b, add_products(zero, r, cells), add_products(zero, s, cells)))
+
+
+@kernel
+def _match_blocks(warped: Array, candidate: Array, own: Array) -> float:
     """The mean over the blocks of the best normalised correlation near their place, less the cost of straying."""
-    strays = 2 * _STRAY + 1
-    products, energies = np.empty((2, _BLOCKS**2, strays, strays), np.float32)
-    own = np.empty(_BLOCKS**2, np.float32)
-    for block in range(_BLOCKS**2):
-        y, x = block // _BLOCKS * _BLOCK, block % _BLOCKS * _BLOCK
-        corner = (y * CELLS + x) * DIRECTIONS
-        own[block] = _block_sums(candidate, corner, CELLS, candidate, corner)[0]
-        for dy, dx in np.ndindex(strays, strays):
-            at = ((top + y + dy - _STRAY) * _WIDE + left + x + dx - _STRAY) * DIRECTIONS
-            products[block, dy, dx], energies[block, dy, dx] = _block_sums(warped, at, _WIDE, candidate, corner)
-    floor = _DAMPING * np.sqrt(own.mean() * energies[:, _STRAY, _STRAY].mean()) + 1e-6
-    score = 0.0
-    for block in range(_BLOCKS**2):
-        best = 0.0
-        for dy, dx in np.ndindex(strays, strays):
-            correlation = products[block, dy, dx] / (
-                (1 - _DAMPING) * np.sqrt(own[block] * energies[block, dy, dx]) + floor
-            )
-            best = max(best, correlation - _STRAY_COST * ((dy - _STRAY) ** 2 + (dx - _STRAY) ** 2))
-        score += best
+    strays, wide = 2 * _STRAY + 1, warped.shape[1]
+    columns = np.empty((_BLOCKS, strays, wide), np.float32)
+    for row, dy, part in np.ndindex(_BLOCKS, strays, wide // LANES):
+        at = (row * _BLOCK + dy) * wide + part * LANES
+        column_energies(warped, at, _BLOCK, columns, (row * strays + dy) * wide + part * LANES)
+    mean_energy = np.float32(0)
+    for row, x in np.ndindex(_BLOCKS, CELLS):
+        mean_energy += columns[row, _STRAY, _STRAY + x] / _BLOCKS**2
+    floor = splat(_DAMPING * np.sqrt(own.mean() * mean_energy) + 1e-6)
+    score, products = 0.0, np.empty((SHIFTS, LANES), np.float32)
+    for row, column in np.ndindex(_BLOCKS, _BLOCKS):
+        top, left, best = row * _BLOCK, column * _BLOCK, splat(0)
+        shifted_products(warped, top * wide + left, candidate, top * CELLS + left, 1, _BLOCK, 1, products)
+        for dy in range(strays):
+            energies = splat(0)
+            for x in range(left, left + _BLOCK):
+                energies = energies + load(columns, (row * strays + dy) * wide + x)
+            both = splat(1 - _DAMPING) * root(splat(own[row, column]) * energies) + floor
+            best = maximum(best, load(products, dy * LANES) / both - load(_STRAY_COSTS, dy * LANES))
+        score += greatest(best)
     return score / _BLOCKS**2
-
-
-@kernel
-def _block_sums(probe: Array, at: int, width: int, candidate: Array, corner: int) -> tuple[float, float]:
-    """A block's product with the probe under it, and the probe's energy there."""
-    product = energy = splat(0)
-    for row in range(_BLOCK):
-        here, there = at + row * width * DIRECTIONS, corner + row * CELLS * DIRECTIONS
-        a, b = load(probe, here), load(probe, here + LANES)
-        product = product + (a * load(candidate, there) + b * load(candidate, there + LANES))
-        energy = energy + (a * a + b * b)
-    return total(product), total(energy)

@@ -21,7 +21,6 @@ from veinray.templates.weights import load_half_turn
 VECTOR_DEVIATION = 32  # of a whitened vector's 8-bit coordinates, which then clip at four deviations
 # The descriptor confuses one person's fingers, so it counts for less there.
 _WEIGHTS = {Modality.DORSAL: 1.1, Modality.PALM: 0.8, Modality.FINGER: 0.45}
-_UNTRAINED = 0.6  # of that weight, for VGG-16, which has not been trained on veins
 
 
 class Descriptor(Stage):
@@ -43,7 +42,7 @@ class Descriptor(Stage):
     def prior(self) -> Prior:
         if not self.settings.ridges:  # the paper's WSPM decides alone
             return Prior(0, 0.1, (0, 0), pruning=1)
-        weight = _WEIGHTS[self.settings.modality] * (1 if self.settings.descriptor.small else _UNTRAINED)
+        weight = _WEIGHTS[self.settings.modality] * self.settings.reliance.descriptor
         return Prior(0, 0.3, (weight, weight), pruning=1)
 
     @property

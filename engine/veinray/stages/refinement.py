@@ -6,23 +6,26 @@ the pose. The score is divided by how well these two maps correlate by chance, w
 striped alike.
 """
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import cv2
 import numpy as np
 
 from veinray.kernels.arrays import Array, Grey, kernel
-from veinray.kernels.simd import LANES, load, load_quarter, maximum, splat, store, store_quarter, total
-from veinray.templates.ridges import DIRECTIONS, OFF_SKIN, STRENGTHS
+from veinray.kernels.simd import LANES, greatest, load, maximum, neighbours, splat, store
+from veinray.stages.blocks import LANE_NUMBERS, SHIFTS, block_energies, shifted_products, warp
+from veinray.templates.ridges import DIRECTIONS, OFF_SKIN
 
 _PASSES = 3
 _BLOCKS = 6  # a side
-_REACH = 4  # cells each way
-_SHIFTS = 2 * _REACH + 1
-_ROWS = _SHIFTS + 2  # a block's correlations: a vector for each vertical shift, between two empty ones
+_REACH = SHIFTS // 2  # cells each way
+_ROWS = SHIFTS + 2  # a block's correlations: a vector for each vertical shift, between two empty ones
 _NOTHING = -1e3  # the correlation at a shift that is not searched
 _DAMPING = 0.3  # a block with little in it, or little skin, cannot score high by chance
 _FULL = 0.6  # of the mean energy: a block with that much is taken to be skin in both maps
+_LEVEL = 40  # between two of a packed direction's four strengths, in bytes
+_SEARCHED = ((LANE_NUMBERS >= 1) & (LANE_NUMBERS <= SHIFTS)).astype(np.float32)  # the lanes that hold shifts
+_ELSEWHERE = _NOTHING * (1 - _SEARCHED)
 
 
 class Tuning(NamedTuple):
@@ -38,27 +41,28 @@ class Tuning(NamedTuple):
 def refine(probe: Array, candidates: Grey, poses: Array, tuning: Tuning) -> tuple[Array, Array]:
     """The scores of packed maps against a probe's filtered one, and their corrected poses."""
     poses = poses.copy()
-    framed = cv2.copyMakeBorder(probe, 1, 3, 1, 3, cv2.BORDER_CONSTANT).astype(np.float32)
+    framed = cv2.copyMakeBorder(probe.clip(-126, 126), 1, 3, 1, 3, cv2.BORDER_CONSTANT)
     return _refine(framed, np.ascontiguousarray(candidates), poses, tuning), poses
 
 
 @kernel
 def _refine(probe: Array, candidates: Grey, poses: Array, tuning: Tuning) -> Array:
     cells = candidates.shape[1]
-    candidate = np.empty((cells, cells, DIRECTIONS), np.float32)
-    turned = np.empty_like(candidate)
-    warped = np.empty((cells + 2 * _REACH, cells + 2 * _REACH, DIRECTIONS), np.float32)
+    candidate = np.empty((cells, cells, DIRECTIONS), np.int8)
+    warped = np.zeros((cells + SHIFTS, cells + LANES, DIRECTIONS), np.int8)
+    own, theirs = np.empty((_BLOCKS, _BLOCKS), np.float32), np.empty((_BLOCKS, _BLOCKS), np.float32)
     volume = np.full((_BLOCKS**2, _ROWS, LANES), _NOTHING, np.float32)
     by_chance = volume.copy()
     scores, found = np.empty(len(candidates), np.float32), np.empty(_BLOCKS**2, np.float32)
     for index in range(len(candidates)):
         _unpack(candidates[index], candidate)
-        own = _energies(candidate, 0)
+        block_energies(candidate, 0, cells // _BLOCKS, own)
         for _ in range(_PASSES):
-            _warp(probe, poses[index], warped)
-            both = np.sqrt(own * _energies(warped, _REACH))
+            warp(probe, _matrix(poses[index], cells), warped[:-1])
+            block_energies(warped, _REACH * warped.shape[1] + _REACH + 1, cells // _BLOCKS, theirs)
+            both = np.sqrt(own * theirs).ravel()
             gains = 1 / ((1 - _DAMPING) * both + _DAMPING * both.mean() + 1e-6)
-            _correlate(warped, candidate, gains, 1, volume)
+            _correlate(warped, candidate, 1, gains, volume)
             support = _neighbours_support(volume, tuning)
             shifts = _choose_shifts(volume, support, tuning)
             for block in range(_BLOCKS**2):
@@ -66,9 +70,9 @@ def _refine(probe: Array, candidates: Grey, poses: Array, tuning: Tuning) -> Arr
             _correct_pose(poses[index], volume, shifts, found, cells)
             if found.mean() < tuning.promising:
                 break
-        _turn_blocks(candidate, turned)
-        _correlate(warped, turned, gains, _REACH, by_chance)
-        chance = np.mean(by_chance[:, 1:-1:_REACH, 1 : _SHIFTS + 1] ** 2)
+        # A block turned half round in its place has the same kind of texture, but is as another person's.
+        _correlate(warped, candidate, -1, gains, by_chance)
+        chance = np.mean(by_chance[:, 1:-1:_REACH, 1 : SHIFTS + 1] ** 2)
         # A mate agrees all over. Marks on the sensor agree in some blocks, and leave the others to chance.
         full = np.sort(found[both >= _FULL * both.mean()])
         excess = max(full.mean() - full[: (len(full) + 1) // 2].mean() - tuning.lead, 0) * len(full) / len(found)
@@ -77,135 +81,92 @@ def _refine(probe: Array, candidates: Grey, poses: Array, tuning: Tuning) -> Arr
 
 
 @kernel
-def _unpack(packed: Grey, out: Array) -> Array:
-    """The strengths less each direction's mean, and 0 off the skin."""
-    counts = np.zeros(256, np.float32)
-    for code in packed.ravel():
-        counts[code] += 1
-    counts[OFF_SKIN] = 0
-    levels = STRENGTHS - (STRENGTHS * counts.reshape(-1, 1)).sum(0) / max(counts.sum(), np.float32(1))
-    levels[OFF_SKIN] = 0
-    source, target = levels.view(np.complex128).ravel(), out.view(np.complex128).ravel()  # a cell at a time
-    for at, code in enumerate(packed.ravel()):
-        target[at] = source[code]
-    return out
+def _unpack(packed: Grey, out: Array) -> None:
+    """The strengths less each direction's mean, and 0 off the skin. A cell's four bytes are worked on as one word."""
+    codes, words = packed.ravel(), out.view(np.uint32).ravel()
+    a = b = c = d = skin = np.int32(0)
+    for at in range(len(codes)):
+        code = np.int32(0 if codes[at] == OFF_SKIN else codes[at])
+        a, b = np.int32(a + (code & 3)), np.int32(b + (code >> 2 & 3))
+        c, d = np.int32(c + (code >> 4 & 3)), np.int32(d + (code >> 6))
+        skin = np.int32(skin + (codes[at] != OFF_SKIN))
+    offsets = 0  # 128 less each mean, so that no byte borrows from the next
+    for direction, sums in enumerate((a, b, c, d)):
+        offsets |= 128 - round(_LEVEL * sums / max(int(skin), 1)) << 8 * direction
+    for at in range(len(codes)):
+        bits = np.uint32(codes[at])
+        levels = np.uint32(bits | bits << 6 | bits << 12 | bits << 18) & np.uint32(0x03030303)
+        words[at] = 0 if bits == OFF_SKIN else np.uint32(levels * _LEVEL + offsets) ^ np.uint32(0x80808080)
 
 
 @kernel
-def _turn_blocks(cells: Array, out: Array) -> None:
-    """Each block turned half round in its place: the same kind of texture, but another person's."""
-    side, source, target = len(cells) // _BLOCKS, cells.view(np.complex128), out.view(np.complex128)
-    for top in range(0, len(cells), side):
-        for left in range(0, len(cells), side):
-            for y in range(side):
-                for x in range(side):
-                    target[np.uint64(top + y), np.uint64(left + x), 0] = source[
-                        np.uint64(top + side - 1 - y), np.uint64(left + side - 1 - x), 0
-                    ]
+def _matrix(pose: Array, cells: int) -> tuple[float, float, float, float, float, float]:
+    """From the warped map, whose first column is before the first shift, to the probe within its rim of one cell."""
+    (a, b, c), (d, e, f) = pose.astype(np.float64)
+    centre = cells / 2 - 0.25  # a cell lies on the first of its two pixels
+    u, v = -_REACH - 1 - centre, -_REACH - centre
+    return a, b, a * u + b * v + c * cells + centre + 1, d, e, d * u + e * v + f * cells + centre + 1
 
 
 @kernel
-def _energies(cells: Array, margin: int) -> Array:
-    wide = len(cells)
-    side, energies = (wide - 2 * margin) // _BLOCKS, np.empty(_BLOCKS**2, np.float32)
-    for block in range(_BLOCKS**2):
-        corner, sums = ((margin + block // _BLOCKS * side) * wide + margin + block % _BLOCKS * side), splat(0)
-        for row in range(side):
-            for column in range(0, side * DIRECTIONS, LANES):
-                values = load(cells, (corner + row * wide) * DIRECTIONS + column)
-                sums = sums + values * values
-        energies[block] = total(sums)
-    return energies
-
-
-@kernel
-def _warp(probe: Array, pose: Array, out: Array) -> None:
-    """Resample bilinearly. `probe` has one empty cell before its own, and three after."""
-    cells, stride = len(probe) - 4, len(probe) * DIRECTIONS
-    centre, limit = cells / 2 - 0.25, np.float32(cells + 1)  # a cell lies on the first of its two pixels
-    places, across, down = np.empty(len(out), np.int32), np.empty(len(out), np.float32), np.empty(len(out), np.float32)
-    (a, b, c), (d, e, f) = pose
-    for row in range(len(out)):
-        u, v = -_REACH - centre, row - _REACH - centre
-        first_x = np.float32(a * u + b * v + c * cells + centre + 1)
-        first_y = np.float32(d * u + e * v + f * cells + centre + 1)
-        for column in range(len(out)):  # apart from the next loop, so that it is vectorised
-            x = min(max(first_x + a * np.float32(column), np.float32(0)), limit)
-            y = min(max(first_y + d * np.float32(column), np.float32(0)), limit)
-            left, top = np.floor(x), np.floor(y)
-            places[column] = np.int32(top * np.float32(stride) + left * np.float32(DIRECTIONS))
-            across[column], down[column] = x - left, y - top
-        for column in range(len(out)):
-            at, share = places[column], splat(across[column])
-            upper, lower = load_quarter(probe, at), load_quarter(probe, at + stride)
-            upper = upper + share * (load_quarter(probe, at + DIRECTIONS) - upper)
-            lower = lower + share * (load_quarter(probe, at + stride + DIRECTIONS) - lower)
-            store_quarter(out, (row * len(out) + column) * DIRECTIONS, upper + splat(down[column]) * (lower - upper))
-
-
-@kernel
-def _correlate(warped: Array, candidate: Array, gains: Array, step: int, volume: Array) -> None:
-    """volume[block, 1 + _REACH + dy, 1 + _REACH + dx], at every `step`-th vertical shift."""
-    cells, wide = len(candidate), len(warped)
-    side = cells // _BLOCKS
+def _correlate(warped: Array, candidate: Array, way: int, gains: Array, volume: Array) -> None:
+    """volume[block, 1 + _REACH + dy, 1 + _REACH + dx]. A `way` of -1 turns each block half round."""
+    cells = len(candidate)
+    side, products = cells // _BLOCKS, np.empty((SHIFTS, LANES), np.float32)
     for block in range(_BLOCKS**2):
         top, left = block // _BLOCKS * side, block % _BLOCKS * side
-        for dy in range(0, _SHIFTS, step):
-            a = b = c = d = e = f = g = h = i = splat(0)
-            for row in range(top, top + side):
-                at = ((row + dy) * wide + left) * DIRECTIONS
-                # Four cells further on, five of the nine shifts read what was read before.
-                p, q, r = load(warped, at), load(warped, at + 4), load(warped, at + 8)
-                s, t = load(warped, at + 12), load(warped, at + 16)
-                for column in range(0, side * DIRECTIONS, LANES):
-                    value = load(candidate, (row * cells + left) * DIRECTIONS + column)
-                    a, b, c, d, e = a + value * p, b + value * q, c + value * r, d + value * s, e + value * t
-                    p, q, r = t, load(warped, at + column + 20), load(warped, at + column + 24)
-                    s, t = load(warped, at + column + 28), load(warped, at + column + 32)
-                    f, g, h, i = f + value * q, g + value * r, h + value * s, i + value * t
-            for dx, sums in enumerate((a, b, c, d, e, f, g, h, i)):
-                volume[block, dy + 1, dx + 1] = gains[block] * total(sums)
+        corner = top * cells + left + (way < 0) * (side - 1) * (cells + 1)
+        shifted_products(warped, top * warped.shape[1] + left, candidate, corner, way, side, 1, products)
+        for dy in range(SHIFTS):
+            correlations = splat(gains[block]) * load(_SEARCHED, 0) * load(products, dy * LANES)
+            store(volume, (block * _ROWS + 1 + dy) * LANES, correlations + load(_ELSEWHERE, 0))
 
 
 @kernel
 def _neighbours_support(volume: Array, tuning: Tuning) -> Array:
     """For each block and shift, how well all other blocks agree with it: passed along the rows, then the columns."""
-    size = _ROWS * LANES
-    gathered = volume.copy()
-    carried, message = np.full(size, _NOTHING, np.float32), np.full(size, _NOTHING, np.float32)
-    cost, decay = splat(tuning.step_cost), splat(tuning.decay)
+    size, cost, decay = _ROWS * LANES, splat(tuning.step_cost), splat(tuning.decay)
+    support, source, message = np.zeros_like(volume), volume, np.empty(size, np.float32)
     for step, line_step in ((1, _BLOCKS), (_BLOCKS, 1)):
-        source = gathered.copy()
         for line, backward in np.ndindex(_BLOCKS, 2):
-            message[LANES:-LANES] = 0
-            for turn in range(_BLOCKS):
-                first = (line * line_step + (_BLOCKS - 1 - turn if backward else turn) * step) * size
+            message[:] = 0
+            for turn in range(_BLOCKS - 1):
+                block = line * line_step + (_BLOCKS - 1 - turn if backward else turn) * step
+                first, following = block * size, (block - step if backward else block + step) * size
+                above, here = splat(_NOTHING), _allowing_a_step(message, source, first, LANES, cost)
                 for at in range(LANES, size - LANES, LANES):
-                    store(gathered, first + at, load(gathered, first + at) + load(message, at))
-                    store(message, at, load(message, at) + load(source, first + at))
-                for at in range(LANES, size - LANES, LANES):
-                    beside = maximum(load(message, at - 1), load(message, at + 1))
-                    store(carried, at, maximum(load(message, at), beside - cost))
-                for at in range(LANES, size - LANES, LANES):
-                    beside = maximum(load(carried, at - LANES), load(carried, at + LANES))
-                    store(message, at, decay * maximum(load(carried, at), beside - cost))
-    return gathered - volume
+                    below = _allowing_a_step(message, source, first, at + LANES, cost)
+                    passed = decay * maximum(here, maximum(above, below) - cost)
+                    store(message, at, passed)
+                    store(support, following + at, load(support, following + at) + passed)
+                    above, here = here, below
+        if step == 1:
+            source = volume + support
+    return support
+
+
+@kernel
+def _allowing_a_step(message: Array, source: Array, first: int, at: int, cost: Any) -> Any:
+    """One row of what a block passes on, at each shift or at the one beside it."""
+    agreement = load(message, at) + load(source, first + at)
+    left, right = neighbours(agreement)
+    return maximum(agreement, maximum(left, right) - cost)
 
 
 @kernel
 def _choose_shifts(volume: Array, support: Array, tuning: Tuning) -> Array:
     """Each block's x and y."""
-    shifts = np.zeros((_BLOCKS**2, 2), np.int64)
+    shifts, worths = np.zeros((_BLOCKS**2, 2), np.int64), np.empty((SHIFTS, LANES), np.float32)
+    dx = load(LANE_NUMBERS, 0) - splat(1 + _REACH)
     for block in range(_BLOCKS**2):
-        best = -np.inf
-        for y in range(1, _SHIFTS + 1):
-            for x in range(1, _SHIFTS + 1):
-                dx, dy = x - 1 - _REACH, y - 1 - _REACH
-                worth = (
-                    support[block, y, x] + tuning.own_say * volume[block, y, x] - tuning.shift_cost * (dx**2 + dy**2)
-                )
-                if worth > best:
-                    best, shifts[block, 0], shifts[block, 1] = worth, dx, dy
+        best, row = np.float32(_NOTHING), _REACH
+        for y in range(SHIFTS):
+            at, costs = (block * _ROWS + 1 + y) * LANES, splat(tuning.shift_cost) * (dx * dx + splat((y - _REACH) ** 2))
+            worth = load(support, at) + splat(tuning.own_say) * load(volume, at) - costs + load(_ELSEWHERE, 0)
+            store(worths, y * LANES, worth)
+            if greatest(worth) > best:
+                best, row = greatest(worth), y
+        shifts[block, 0], shifts[block, 1] = worths[row].argmax() - 1 - _REACH, row - _REACH
     return shifts
 
 

@@ -20,50 +20,52 @@ def wspm(probe: Array, candidates: Array, settings: SuperpixelSettings) -> Array
 
 def spm(probe: Array, candidates: Array, settings: SuperpixelSettings) -> Array:
     """Equations 4 to 6: the histogram intersections of all words, cells and levels, weighted by level."""
-    starts, weights = _layout(settings.levels, settings.words)
-    size = len(weights)
-    own = _histograms(
-        np.ascontiguousarray(probe["words"])[None], np.ascontiguousarray(probe["cells"])[None], starts, size
-    )
-    others = _histograms(
-        np.ascontiguousarray(candidates["words"]), np.ascontiguousarray(candidates["cells"]), starts, size
-    )
-    return _intersect(own[0], others, weights) / np.float32(2**settings.levels * len(probe["words"]))
+    own, others = ((np.array(each["words"]), np.array(each["cells"])) for each in (probe, candidates))
+    matches = _matches(*own, *others, _starts(settings.levels, settings.words), settings.levels, settings.words)
+    return matches / np.float32(2**settings.levels * len(probe["words"]))
 
 
 @cache
-def _layout(levels: int, words: int) -> tuple[Array, Grey]:
-    """Where each stored cell's histogram starts at each level, and equation 5's weight of each bin, times 2^L."""
+def _starts(levels: int, words: int) -> Array:
+    """Where each stored cell's histogram starts at the finest level.
+
+    A cell's place in its parent comes first, so each level is the sum of the four quarters of the next finer one.
+    """
     row, column = np.divmod(np.arange(256), 16)
-    starts = []
-    weights: list[int] = []
-    for level in range(levels + 1):
-        cell = (row >> 4 - level << level) + (column >> 4 - level)
-        starts.append(len(weights) + cell * words)
-        weights += [2 ** max(level - 1, 0)] * (4**level * words)
-    return np.stack(starts, 1).astype(np.uint16), np.array(weights, np.uint8)
+    places = sum((2 * (row >> 3 - level & 1) + (column >> 3 - level & 1)) * 4**level for level in range(levels))
+    return np.array(places * words, np.uint16)
 
 
 @kernel
-def _histograms(words: Grey, cells: Grey, starts: Array, size: int) -> Grey:
-    """Counts stop at 255, which only an image of one texture reaches."""
-    counts = np.zeros((len(words), size), np.uint8)
+def _matches(
+    own_words: Grey, own_cells: Grey, words: Grey, cells: Grey, starts: Array, levels: int, bins: int
+) -> Array:
+    """Weighted as in equation 5, times 2^L."""
+    own = np.empty((levels + 1, bins << 2 * levels), np.uint16)
+    other = np.empty_like(own)
+    _count(own_words, own_cells, starts, own)
+    matches = np.zeros(len(words), np.float32)
     for row in range(len(words)):
-        for superpixel in range(words.shape[1]):
-            word = words[row, superpixel]
-            if word != NO_WORD:
-                for level in range(starts.shape[1]):
-                    at = starts[cells[row, superpixel], level] + word
-                    counts[row, at] = min(counts[row, at] + 1, 255)
-    return counts
+        _count(words[row], cells[row], starts, other)
+        for level in range(levels + 1):
+            shared = np.uint16(0)
+            for at in range(bins << 2 * level):
+                shared = np.uint16(shared + min(own[level, at], other[level, at]))
+            matches[row] += shared << max(level - 1, 0)
+    return matches
 
 
 @kernel
-def _intersect(own: Grey, others: Grey, weights: Grey) -> Array:
-    matches = np.empty(len(others), np.float32)
-    for row in range(len(others)):
-        total = np.uint16(0)
-        for at in range(len(own)):
-            total = np.uint16(total + min(own[at], others[row, at]) * weights[at])
-        matches[row] = total
-    return matches
+def _count(words: Grey, cells: Grey, starts: Array, counts: Array) -> None:
+    """Fill the start of each level's row with its histograms."""
+    finest, size = counts[-1], counts.shape[1]
+    finest[:] = 0
+    for superpixel in range(len(words)):
+        if words[superpixel] != NO_WORD:
+            finest[starts[cells[superpixel]] + words[superpixel]] += 1
+    for level in range(len(counts) - 1, 0, -1):
+        size //= 4
+        a, b, c, d = counts[level], counts[level, size:], counts[level, 2 * size :], counts[level, 3 * size :]
+        coarser = counts[level - 1]
+        for at in range(size):
+            coarser[at] = a[at] + b[at] + c[at] + d[at]

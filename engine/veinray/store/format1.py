@@ -37,7 +37,7 @@ def _calibration(stored: dict[str, Any], settings: dict[str, Any]) -> dict[str, 
         "mixes": [{name: gain * deviations[name] for name, gain in zip(stages, stored["gains"], strict=False)}],
         "pruning": pruning,
         "appearance": ["descriptor", "superpixels"],
-        "chance": {"ridges": stored["means"][2] * _CHANCE_TO_MEAN[settings["modality"]]},
+        "chance": stored["means"][2] * _CHANCE_TO_MEAN[settings["modality"]],
         "level": stored["level"],
         "decay": stored["decay"],
     }
