@@ -40,8 +40,10 @@ def test_a_score_does_not_depend_on_who_else_is_listed(gallery, monkeypatch):
 def test_the_index_for_large_galleries_finds_the_same_mates(path, dataset, monkeypatch):
     monkeypatch.setattr(cascade.Cascade, "lengths", lambda *_: cascade.Lengths(2, 2, 10))  # of 24 templates
     exact = Gallery(path).identify(dataset / "probes.csv", top=1)[:12]
+    monkeypatch.setattr(shortlist, "_UNINDEXED_BYTES", 0)
+    assert Gallery(path).identify(dataset / "probes.csv", top=1)[:12] == exact
     monkeypatch.setattr(shortlist, "EXACT_UP_TO", 0)
-    monkeypatch.delattr(shortlist, "FlatIndex")
+    monkeypatch.delattr("veinray.index.flat.FlatIndex")
     assert Gallery(path).identify(dataset / "probes.csv", top=1)[:12] == exact
     assert [record.subject for record in exact] == [*map(name, range(12))]
 

@@ -66,7 +66,7 @@ def main(arguments: Sequence[str] | None = None) -> None:
     """The program's entry point. Settings that affect the whole process belong here, or in `service.server`."""
     signal.signal(signal.SIGTERM, lambda number, _: sys.exit(128 + number))  # so that leases and Ray are released
     # Imports make many objects that last. Collecting among them, also at exit, took a quarter of a short command.
-    gc.set_threshold(50_000)
+    gc.set_threshold(400_000)
     atexit.register(gc.freeze)
     # Where SciPy is installed, Numba imports it for linear algebra, which no kernel uses. That is a tenth of a command.
     sys.modules.setdefault("scipy.linalg", None)  # type: ignore[arg-type]

@@ -14,7 +14,6 @@ import pyarrow as pa
 
 from veinray.errors import CacheError
 from veinray.index.rows import gather, seal
-from veinray.index.scan import pack_codes
 from veinray.kernels.arrays import Array
 from veinray.stages.descriptor import Descriptor
 
@@ -29,6 +28,8 @@ def owner_keys(subjects: Iterable[str]) -> Array:
 
 
 def build_cache(labels: pa.Table, entries: Array) -> bytes:
+    from veinray.index.scan import pack_codes  # and so FAISS, which reading a cache does not need
+
     sink, labels = pa.BufferOutputStream(), labels.select(_LABELS).combine_chunks()
     with pa.ipc.new_stream(sink, labels.schema) as stream:
         stream.write_table(labels)
@@ -70,6 +71,11 @@ class Entries:
 
     def __len__(self) -> int:
         return int(self._firsts[-1])
+
+    def rows_in(self, caches: Sequence[SegmentCache]) -> Array:
+        """The numbers of the rows that are in these of its caches."""
+        firsts = dict(zip(self.caches, self._firsts.tolist(), strict=False))
+        return np.concatenate([np.arange(firsts[held], firsts[held] + held.rows) for held in caches])
 
     def locate(self, rows: Array) -> tuple[Array, Array]:
         """Each row's cache, and its place there."""

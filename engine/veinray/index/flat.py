@@ -8,8 +8,6 @@ import numpy as np
 from veinray.index.scan import search_in_this_thread
 from veinray.kernels.arrays import Array
 
-EXACT_UP_TO = 20_000  # templates
-
 
 class FlatIndex:
     """Exact, in 16 bits, which hold both profiles' vectors without loss."""

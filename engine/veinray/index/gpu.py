@@ -8,7 +8,6 @@ import threading
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cache
-from itertools import accumulate
 from typing import Any
 from weakref import WeakKeyDictionary
 
@@ -21,7 +20,6 @@ from veinray.index.flat import scaled
 from veinray.kernels.arrays import Array
 from veinray.stages.descriptor import Descriptor
 
-MOST_NEIGHBOURS = 2048  # that FAISS can return from a GPU
 _BLOCK_BYTES = 256 * 2**20  # which bounds what an erasure uploads again
 _SCRATCH_BYTES = 128 * 2**20  # FAISS would take up to 1.5 GB in every process
 _LEFT_FREE = 0.25  # of the GPU's memory, for extraction
@@ -39,6 +37,8 @@ _BLOCK_OF = WeakKeyDictionary[SegmentCache, _Block]()
 
 class GpuIndex:
     """As many of the entries as the GPU has room for. The caches that it has no room for are `left_out`."""
+
+    most_neighbours = 2048  # that FAISS can return from a GPU
 
     def __init__(self, entries: Entries, device: str) -> None:
         self._entries, self._number = entries, _gpu_number(device)
@@ -103,13 +103,7 @@ class GpuIndex:
         return 2 * self._dimensions * sum(self._caches[name].rows for name in names)
 
     def _rows(self, names: Sequence[str]) -> Array:
-        return rows_in(self._entries, [self._caches[name] for name in names])
-
-
-def rows_in(entries: Entries, caches: Sequence[SegmentCache]) -> Array:
-    """The numbers of the entries that are in these caches."""
-    ends = dict(zip(entries.caches, accumulate(held.rows for held in entries.caches), strict=True))
-    return np.concatenate([np.arange(ends[held] - held.rows, ends[held]) for held in caches])
+        return self._entries.rows_in([self._caches[name] for name in names])
 
 
 def _gpu_number(device: str) -> int:

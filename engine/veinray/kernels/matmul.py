@@ -16,6 +16,7 @@ from veinray.kernels.arrays import Array, kernel
 from veinray.kernels.simd import LANES, load, splat, store, wide_registers
 
 ROWS = 6  # multiplied at once: 6 x 16 sums fill 12 of AVX2's 16 registers
+_STRIP = 128  # rows of a matrix that stay in cache while they are packed
 
 
 class FixedMatrix:
@@ -37,8 +38,12 @@ def in_panels(matrix: Array) -> Array:
     """(depth, width) as (panels, depth, 16), with zeros after the last column."""
     depth, width = matrix.shape
     panels = aligned((-(-width // LANES), depth, LANES))
-    for panel, first in zip(panels, range(0, width, LANES), strict=True):
-        panel[:, : width - first], panel[:, width - first :] = matrix[:, first : first + LANES], 0
+    whole = width // LANES
+    for top in range(0, depth, _STRIP):
+        strip = matrix[top : top + _STRIP, : whole * LANES]
+        panels[:whole, top : top + _STRIP] = strip.reshape(len(strip), whole, LANES).swapaxes(0, 1)
+    if whole < len(panels):
+        panels[-1] = np.pad(matrix[:, whole * LANES :], ((0, 0), (0, -width % LANES)))
     return panels
 
 

@@ -10,8 +10,7 @@ import pyarrow.compute as pc
 
 from veinray.decision.calibration import Calibration
 from veinray.index.cache import Entries, SegmentCache
-from veinray.index.flat import EXACT_UP_TO
-from veinray.index.shortlist import Nearest, Shortlister
+from veinray.index.shortlist import EXACT_UP_TO, Nearest, Shortlister
 from veinray.kernels.arrays import Array
 from veinray.search.comparison import SCORED, among, best_by_owner, joined, nearest, pairings, picked, run_stages
 from veinray.settings import Settings
