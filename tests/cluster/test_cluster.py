@@ -63,6 +63,11 @@ def shards_follow_changes(path):
             change(Gallery(path))
             assert sharded.identify(probes) == Gallery(path).identify(probes)
         assert sharded.dedupe() == [] and sharded.verify(name(20), image(20, 1)).decision == "match"
+        for subject in (3, 20, 24):
+            Gallery(path).set(name(subject), site="north")
+        found = sharded.identify(probes, where={"site": "north"})
+        assert found == Gallery(path).identify(probes, where={"site": "north"})
+        assert {record.subject for record in found} == {None, name(3), name(20), name(24)}
         for cache in os.scandir(f"{path}/cache"):
             os.unlink(cache)
         for number in (0, 1):  # as new actors would be, without the wait for them
@@ -71,6 +76,11 @@ def shards_follow_changes(path):
             )
         assert (found := sharded.identify(probes, exhaustive=True)) and os.listdir(f"{path}/cache")
         assert found == Gallery(path).identify(probes, exhaustive=True)
+        for subject in (3, 20, 24):
+            Gallery(path).set(name(subject), site="north")
+        found = sharded.identify(probes, where={"site": "north"})
+        assert found == Gallery(path).identify(probes, where={"site": "north"})
+        assert {record.subject for record in found} == {None, name(3), name(20), name(24)}
         for cache in os.scandir(f"{path}/cache"):
             os.unlink(cache)
         sharded.close()

@@ -6,7 +6,7 @@ import numpy as np
 import pyarrow as pa
 import pytest
 
-from tests.support import encoded, hands, image, name
+from tests.support import encoded, hands, image, name, write_set
 from veinray import Capture, Gallery
 from veinray.cluster import bulk
 from veinray.errors import InputError, UsageError
@@ -109,3 +109,10 @@ def test_attributes_that_the_source_lacks_are_an_error(path, dataset):
         Gallery(path).enroll(hands([20]), attributes=["site"])
     with pytest.raises(UsageError, match="at most 64"):
         Gallery(path).enroll(hands([20]), attributes={f"a{n}": n for n in range(65)})
+
+
+def test_a_row_with_too_many_cells_withholds_its_subjects_others(gallery, tmp_path):
+    manifest = write_set(tmp_path / "m.csv", [*hands([20], (0, 1)), *hands([21])])
+    manifest.write_text(manifest.read_text().replace(f"1.png,{name(20)}", f"1.png,{name(20)},a note"))
+    report = gallery.enroll(manifest, all_or_none=True)
+    assert (report.enrolled, codes(report)) == (1, [(name(20), "withheld", None), (None, "bad_label", None)])

@@ -49,5 +49,5 @@ def _subject(capture: Capture) -> str | None:
     if not capture.problem:
         return capture.subject and plain_spaces(capture.subject)
     with suppress(InputError):
-        return plain_spaces(subject_id(capture.subject))
+        return plain_spaces(subject_id(capture.subject or capture.likely_subject))
     return None

@@ -39,6 +39,7 @@ class Capture:
     name: str = ""  # what results call it; by default its path
     problem: str | None = None  # why its source already knows that it cannot be used
     code: Code = "bad_label"  # of that problem
+    likely_subject: str | None = None  # of a row whose labels cannot be trusted; it only holds back other images
 
     @property
     def path(self) -> str | None:

@@ -69,7 +69,7 @@ class _CsvLayout(_Layout):
             for name, at in self.columns.items()
         }
         # A long row's labels may be cut short, and must not be fed back from the table of rejections.
-        return {"path": row["path"]} if self.too_long(cells) else row
+        return {"path": row["path"], "likely_subject": row.get("subject")} if self.too_long(cells) else row
 
 
 class _ParquetLayout(_Layout):

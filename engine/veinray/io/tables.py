@@ -8,6 +8,7 @@ import os
 import types
 import typing
 from collections.abc import Iterable, Sequence
+from itertools import accumulate
 from typing import IO, Any
 
 import pyarrow as pa
@@ -81,10 +82,22 @@ def _write_csv(file: IO[bytes], records: Iterable[Any], kind: pa.DataType) -> No
 
 
 def _write_parquet(file: IO[bytes], records: Iterable[Any], kind: pa.DataType) -> None:
-    schema = pa.schema(kind)
-    with pq.ParquetWriter(file, schema) as writer:
-        for chunk in chunks(map(dataclasses.asdict, records), 10_000):
-            writer.write_table(pa.Table.from_pylist(chunk, schema))
+    with pq.ParquetWriter(file, pa.schema(kind)) as writer:
+        for chunk in chunks(records, 10_000):
+            writer.write_table(pa.Table.from_struct_array(_column(chunk, kind)))
+
+
+def _column(values: list[Any], kind: pa.DataType) -> pa.Array:
+    """A field at a time, which is several times quicker than making a dictionary of each record."""
+    if not (pa.types.is_struct(kind) or pa.types.is_list(kind)):
+        return pa.array(values, kind)
+    absent = pa.array([value is None for value in values], pa.bool_())
+    if pa.types.is_list(kind):
+        offsets = pa.array(accumulate((len(value or ()) for value in values), initial=0), pa.int32())
+        items = _column([item for value in values for item in value or ()], kind.value_type)
+        return pa.ListArray.from_arrays(offsets, items, mask=absent)
+    fields = [_column([getattr(value, field.name, None) for value in values], field.type) for field in kind]
+    return pa.StructArray.from_arrays(fields, fields=list(kind), mask=absent)
 
 
 _WRITERS = {".jsonl": _write_jsonl, ".csv": _write_csv, ".parquet": _write_parquet}
