@@ -34,13 +34,16 @@ def mirrored(real: RealSet) -> list[Sample]:
     return samples
 
 
-def synthetic(real: RealSet, subjects: int) -> list[Sample]:
+def synthetic_regions(subjects: int, each: int, seed: int):
+    """Each subject's number, with each of its ready regions."""
     raw = Settings.of("palm")
-    drawn = [
-        Capture(region_of(image, raw).standard, f"synthetic {n}")
-        for n in range(subjects)
-        for image in captures(Modality.PALM, 5, n, EACH)
+    return [
+        (n, region_of(image, raw).standard) for n in range(subjects) for image in captures(Modality.PALM, seed, n, each)
     ]
+
+
+def synthetic(real: RealSet, subjects: int) -> list[Sample]:
+    drawn = [Capture(region, f"synthetic {n}") for n, region in synthetic_regions(subjects, EACH, 5)]
     return list(zip(drawn, extract_probes(RUNTIME, real.settings, drawn), strict=True))
 
 

@@ -17,10 +17,9 @@ from skimage.feature import local_binary_pattern
 from skimage.segmentation import slic
 from threadpoolctl import threadpool_limits
 
-from benchmarks.plain_network import as_input, plain_network, torchvision_features
+from benchmarks.plain_network import plain_network, torchvision_features
 from benchmarks.real import RUNTIME
 from benchmarks.report import RATIOS, ratio, side_by_side, table
-from training.descriptor.network import Layer
 from veinray import Capture, synth
 from veinray.inputs.images import read_image
 from veinray.regions.region import square
@@ -52,8 +51,13 @@ def plain_extraction(features, paths):
 
 
 def as_torch(weights):
-    layers = (Layer(at.name, torch.tensor(at.weight), torch.tensor(at.bias), at.pool) for at in weights.layers)
-    return torch.nn.Sequential(*layers)
+    steps = []
+    for layer in weights.layers:
+        outputs, inputs, size, _ = layer.weight.shape
+        convolution = torch.nn.Conv2d(inputs, outputs, size, padding=size // 2)
+        convolution.load_state_dict({"weight": torch.tensor(layer.weight), "bias": torch.tensor(layer.bias)})
+        steps += [convolution, torch.nn.ReLU(), *[torch.nn.MaxPool2d(2)] * layer.pool]
+    return torch.nn.Sequential(*steps)
 
 
 def onnx_session(features, example):
@@ -84,7 +88,8 @@ def on_one_core(paths):
     regions = [region_of(read_image(path), DEFAULT).standard for path in paths]
     images = np.stack([square(region, 112) for region in regions[:8]])
     for title, weights in (("VGG-16 to pool4", load_weights(4)), ("The small network", load_small_weights())):
-        network, tensor = CpuNetwork(weights), as_input(images)
+        network = CpuNetwork(weights)
+        tensor = torch.tensor(images[:, None] * weights.gain[:, None, None] + weights.shift[:, None, None])
         session = onnx_session(as_torch(weights), tensor)
         ours, theirs = side_by_side(partial(network, images), partial(session.run, None, {"x": tensor.numpy()}))
         yield ratio(f"{title}, at 112 px", ours / 8, "ONNX Runtime, on the same weights", theirs / 8, 2)

@@ -5,16 +5,18 @@ It needs 60 GB of disk. The two galleries are kept in FOLDER, if one is given, a
 
 import sys
 import tempfile
+import time
 from dataclasses import replace
 from pathlib import Path
 
 import faiss
 import numpy as np
 
+from benchmarks import distractors
 from benchmarks.real import RealSet
 from benchmarks.releases import THIS, first_release
 from benchmarks.report import RATIOS, duration, ratio, side_by_side, table
-from veinray import Gallery
+from veinray import Capture, Gallery
 from veinray.gallery.answers import Search
 from veinray.gallery.identification import answer
 from veinray.kernels.threads import cores, ordered_map
@@ -72,6 +74,10 @@ def _beside_flat_search(data, path):
 def _commands(data, path, folder):
     palms = RealSet(data, "palm")
     (mate,), stranger = palms.mates(1), palms.by_subject()["0005"][0]
+    small, seed = Path(folder, "small"), time.time_ns()  # other images each time, since erased ones are not merged
+    drawn = [Capture(region, f"guest {n}") for n, region in distractors.synthetic_regions(50, 2, seed)]
+    Gallery(small).enroll(drawn, modality="palm", cropped=True)
+    guests = {capture.subject for capture in drawn}
     commands = {
         "`info`": ("info",),
         "`identify`, one image": ("identify", mate.path),
@@ -80,9 +86,15 @@ def _commands(data, path, folder):
         "`explain`": ("explain", mate.path, "--output", f"{folder}/x.png"),
         "`enroll`, one subject": ("enroll", stranger.path, "--subject", "new", "--restore-erased"),
         "`set`": ("set", "new", "site=north"),
+        "`identify --where`, one image": ("identify", mate.path, "--where", "site=north"),
+        "`subjects`, to Parquet": ("subjects", "--output", f"{folder}/subjects.parquet"),
+        "`audit`": ("audit",),
+        "`history`": ("history",),
         "`rename`": ("rename", "new", "renamed"),
         "`erase`": ("erase", "renamed", "--yes"),
         "`list`, to Parquet": ("list", "--output", f"{folder}/list.parquet"),
+        "`merge`, of 100 templates": ("merge", small),
+        "`erase`, their 50 subjects": ("erase", *guests, "--yes"),
     }
     for title, (command, *arguments) in commands.items():
         cost = THIS.veinray(command, path, *arguments)
@@ -102,7 +114,8 @@ def measure(data, folder):
 
 
 def print_commands(data, folder):
-    table("Commands at a million templates", ["Command", "Time", "Memory"], _commands(data, folder / "this", folder))
+    with tempfile.TemporaryDirectory(dir=folder) as scratch:
+        table("Commands at a million", ["Command", "Time", "Memory"], _commands(data, folder / "this", scratch))
 
 
 if __name__ == "__main__":

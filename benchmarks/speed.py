@@ -1,4 +1,7 @@
-"""Every speed target in one table: python -m benchmarks.speed DATA. It takes about an hour on two cores."""
+"""Every speed target in one table: python -m benchmarks.speed DATA [FOLDER]
+
+It takes under an hour on two cores. The two galleries of a million are kept in FOLDER, if one is given, and used again.
+"""
 
 import sys
 import tempfile
@@ -17,6 +20,6 @@ def rows(data, folder):
 
 if __name__ == "__main__":
     with tempfile.TemporaryDirectory() as temporary:
-        arguments = Path(sys.argv[1]).resolve(), Path(temporary)
+        arguments = Path(sys.argv[1]).resolve(), Path(sys.argv[2] if sys.argv[2:] else temporary).resolve()
         table("Speed", RATIOS, rows(*arguments))
         scale.print_commands(*arguments)

@@ -9,10 +9,11 @@ from torch.nn.utils.fusion import fuse_conv_bn_eval
 
 
 def save_layers(layers: dict[str, nn.Module], path: Path, kind: torch.dtype) -> None:
-    """Each is a convolution, or a sequence that starts with one and its batch norm, which is folded into it."""
+    """Each is a convolution, or a sequence with one and its batch norm, which is folded into it."""
     tensors = {}
     for name, layer in layers.items():
-        folded = layer if isinstance(layer, nn.Conv2d) else fuse_conv_bn_eval(*layer.eval()[:2])
+        parts = [part for part in layer.eval().modules() if isinstance(part, nn.Conv2d | nn.BatchNorm2d)]
+        folded = fuse_conv_bn_eval(*parts) if parts[1:] else layer
         for part, tensor in folded.named_parameters():
-            tensors[f"{name}.{part}"] = tensor.detach().to("cpu", kind).contiguous()
+            tensors[f"{name}.{part}"] = tensor.detach().to(kind).contiguous()
     save_file(tensors, path)

@@ -1,6 +1,9 @@
+import time
+
 import pytest
 
 from veinray.kernels import threads
+from veinray.kernels.threads import together
 
 V1 = "3:cpuset:/\n2:cpu,cpuacct:/docker/abc\n0::/\n"
 
@@ -30,3 +33,12 @@ def test_a_limit_caps_the_cores(monkeypatch, limit, expected):
     monkeypatch.setattr(threads.os, "sched_getaffinity", lambda _: range(64), raising=False)
     monkeypatch.setattr(threads, "cpu_limit", lambda: limit)
     assert threads.cores() == expected
+
+
+def test_jobs_done_together_keep_their_order_and_their_errors_even_within_other_such_jobs():
+    def squares(count):
+        return together(lambda number: number**2, range(count))
+
+    assert together(squares, range(9)) == [[number**2 for number in range(count)] for count in range(9)]
+    with pytest.raises(ZeroDivisionError):
+        together(lambda number: time.sleep(0.01) or 1 / number, [0, 1])

@@ -1,1 +1,1 @@
-"""Makes the small descriptor network from VGG-16 and synthetic regions. Run `python -m training.descriptor`."""
+"""Makes the small descriptor network from synthetic regions. Run `python -m training.descriptor`."""

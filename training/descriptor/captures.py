@@ -9,6 +9,7 @@ from numpy.random import Generator
 
 from training.descriptor.drawing import CANVAS, SIDE, blur, field, log_uniform
 from training.descriptor.identities import Identity, Population, dorsal, finger, palm
+from training.descriptor.posture import folds, shading_today, surface_today
 
 MODALITIES = (dorsal, palm, finger)
 _STRANGERS_ALIKE = 5  # captures in a batch that share one set of conditions, on average
@@ -46,6 +47,7 @@ class Conditions:
     noise: float  # in grey levels
     missing: np.ndarray | None  # 1 where the frame cut the region off
     jpeg_quality: int | None
+    stretched: bool  # to the whole range of greys, as some sensors do
 
     @staticmethod
     def of(random: Generator, is_finger: bool, faults: float) -> "Conditions":
@@ -61,6 +63,7 @@ class Conditions:
             noise=log_uniform(random, 0.4, 1.5 + 2 * faults),
             missing=_beyond_edge(random, random.uniform(36, 54), 1) if random.random() < 0.2 * faults else None,
             jpeg_quality=int(random.integers(25, 90)) if random.random() < 0.4 * faults else None,
+            stretched=random.random() < 0.25,
         )
 
 
@@ -81,6 +84,8 @@ def _light(random: Generator, is_finger: bool, faults: float) -> np.ndarray:
         for x, y in random.integers(SIDE, size=(random.integers(1, 9), 2)).tolist():
             cv2.circle(spots, (x, y), int(random.integers(1, 5)), random.uniform(-0.4, 0.25), -1)
         light += blur(spots, random.uniform(0.6, 2))
+    if random.random() < (0.15 if is_finger else 0.35) * faults:
+        light -= folds(random)
     return light
 
 
@@ -110,6 +115,8 @@ def _pose(random: Generator, is_finger: bool) -> tuple[np.ndarray, np.ndarray]:
     x, y = (
         a * _X + b * _Y + c + 1.2 * unsteadiness * field(random, 4, SIDE) for a, b, c in np.c_[matrix, shift].tolist()
     )
+    if random.random() < 0.25:  # badly placed, and bent
+        x, y = (place + random.normal(0, 6) + 2 * field(random, 3, SIDE) for place in (x, y))
     return x, y
 
 
@@ -122,7 +129,8 @@ def _capture(random: Generator, identity: Identity, conditions: Conditions, is_f
     small, surface, shading = np.exp(random.normal(0, (0.35, 0.4, 0.25))).tolist()
     veins = blur(posed(identity.large_veins + small * identity.small_veins), conditions.vein_blur)
     veins *= conditions.contrast * np.exp(0.25 * field(random, 5, SIDE))
-    image = np.exp(conditions.light - veins - posed(surface * identity.surface + shading * identity.shading))
+    skin = surface * surface_today(random, identity, is_finger) + shading * shading_today(random, identity)
+    image = np.exp(conditions.light - veins - posed(skin))
     if identity.cover is not None:  # a fist's outline changes with its grip, more than its veins do
         x, y = x + 2 * field(random, 4, SIDE), y + 2 * field(random, 4, SIDE)
         image = conditions.background + posed(identity.cover) * (image - conditions.background)
@@ -131,7 +139,7 @@ def _capture(random: Generator, identity: Identity, conditions: Conditions, is_f
     if conditions.missing is not None:
         image += conditions.missing * (cv2.blur(image, (25, 25)) - image)
     grey = image.clip(0, 255).astype(np.uint8)
-    if conditions.jpeg_quality is None:
-        return grey
-    encoded = cv2.imencode(".jpg", grey, [cv2.IMWRITE_JPEG_QUALITY, conditions.jpeg_quality])[1]
-    return cv2.imdecode(encoded, cv2.IMREAD_GRAYSCALE)
+    if conditions.jpeg_quality is not None:
+        encoded = cv2.imencode(".jpg", grey, [cv2.IMWRITE_JPEG_QUALITY, conditions.jpeg_quality])[1]
+        grey = cv2.imdecode(encoded, cv2.IMREAD_GRAYSCALE)
+    return cv2.normalize(grey, None, 0, 255, cv2.NORM_MINMAX) if conditions.stretched else grey

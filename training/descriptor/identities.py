@@ -35,6 +35,7 @@ class Population:
     density: float  # likewise
     surface: float  # how clearly the skin's surface shows
     heading: float  # of a palm's veins
+    clarity: float  # how clearly they show
     outlined: bool  # whether the region takes in the edge of a fist
 
     @staticmethod
@@ -45,6 +46,7 @@ class Population:
             density=log_uniform(random, 0.7, 1.4),
             surface=log_uniform(random, 0.3, 3),
             heading=random.uniform(0, 2 * np.pi),
+            clarity=random.uniform(0.45, 1.1),
             outlined=random.random() < 0.65,
         )
 
@@ -61,7 +63,7 @@ def dorsal(random: Generator, population: Population) -> Identity:
     fan = np.linspace(-1, 1, 4) + random.normal(0, 0.12, 4)
     tendons = curves(random, CANVAS / 2 + 40 * fan + 25j, np.pi / 2 + 0.2 * fan, 80, 0.04)
     shading = 0.04 * field(random, 7) + 0.015 * field(random, 16) - random.uniform(0, 0.2) * stroke(random, tendons, 8)
-    surface = 0.008 * population.surface * _grain(random)
+    surface = 0.008 * population.surface * grain(random)
     if not population.outlined:
         return Identity(0.3 * large, 0.13 * small, surface, shading)
     mask = _fist(random)
@@ -86,9 +88,10 @@ def palm(random: Generator, population: Population) -> Identity:
     creases = principal + random.uniform(0.5, 1.3) * stroke(random, curves(random, starts, headings, 30, 0.05), 1)
     # Light from one side brightens one bank of a crease, and in infrared a crease may be lighter than the skin.
     relief = creases - np.roll(creases, random.integers(-1, 2, 2), (0, 1))
-    surface = random.uniform(-0.08, 0.16) * creases + 0.12 * relief + 0.016 * _grain(random)
+    surface = random.uniform(-0.08, 0.16) * creases + 0.12 * relief + 0.016 * grain(random)
+    surface *= population.surface
     shading = 0.05 * field(random, 6) + 0.02 * field(random, 16) + 0.012 * field(random, 36)
-    return Identity(0.16 * large, 0.1 * small, population.surface * surface, shading)
+    return Identity(0.16 * population.clarity * large, 0.1 * population.clarity * small, surface, shading)
 
 
 def finger(random: Generator, population: Population) -> Identity:
@@ -104,7 +107,7 @@ def finger(random: Generator, population: Population) -> Identity:
         for place in (-0.35, 0.4)
     )
     folds = curves(random, random.uniform(0, CANVAS, 8) + 20j, random.normal(np.pi / 2, 0.05, 8), 110, 0.04)
-    surface = 0.025 * stroke(random, folds, 1.4) + 0.004 * _grain(random)
+    surface = 0.025 * stroke(random, folds, 1.4) + 0.004 * grain(random)
     shading = 0.05 * field(random, 6) + 0.018 * field(random, 14) - joints
     return Identity(0.14 * blur(large, 1), 0.08 * small, population.surface * surface, shading)
 
@@ -120,7 +123,7 @@ def _vein_layers(
     return nearness * stroke(random, large, width), nearness * stroke(random, small, 0.6 * width)
 
 
-def _grain(random: Generator) -> np.ndarray:
+def grain(random: Generator) -> np.ndarray:
     """Patches of curved streaks at any scale, for the wrinkles, ridges and hairs that are not drawn one by one."""
     places = (_AXIS + 1j * _AXIS[:, None]) * complex(np.exp(1j * random.uniform(0, np.pi)))
     along = (places.real + 0.2 * field(random, 3)) * log_uniform(random, 3, 30)

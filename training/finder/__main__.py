@@ -13,35 +13,24 @@ import torch
 from training.export import save_layers
 from training.finder.batches import batches
 from training.finder.model import Finder, losses
-from training.finder.optimiser import optimisers
+from training.optimiser import trainer
 from veinray.regions.unet import WEIGHTS
 
 _SEED = 0
 _STEPS = 11_000
 _REPORT_EVERY = 250
-_WARM_UP, _COOL_DOWN = 0.03, 0.7  # shares of the steps over which the learning rate rises from 0, and falls to it
 
 
 def train(steps: int) -> Finder:
     torch.manual_seed(_SEED)
     network = Finder().to(memory_format=torch.channels_last)
-    updaters = optimisers(network)
-    schedules = [
-        torch.optim.lr_scheduler.LambdaLR(
-            updater, lambda step: min((step + 1) / steps / _WARM_UP, 1, (1 - step / steps) / _COOL_DOWN)
-        )
-        for updater in updaters
-    ]
+    take_step = trainer(network, steps)
     totals: Counter[str] = Counter()
     for step, batch in enumerate(islice(batches(np.random.default_rng(_SEED)), steps), 1):
         truth = {name: torch.from_numpy(values) for name, values in batch.items()}
         maps, kinds = network(truth["view"].permute(0, 3, 1, 2))
         parts = losses(maps, kinds, truth)
-        network.zero_grad()
-        sum(parts.values()).backward()
-        for updater, schedule in zip(updaters, schedules, strict=True):
-            updater.step()
-            schedule.step()
+        take_step(sum(parts.values()))
         totals.update({name: part.item() for name, part in parts.items()})
         if step % _REPORT_EVERY == 0:
             means = "  ".join(f"{name} {total / _REPORT_EVERY:.3f}" for name, total in totals.items())

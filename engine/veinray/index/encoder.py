@@ -1,11 +1,13 @@
 """What is fitted on a gallery, and how it turns templates into cache entries and into probes."""
 
 from collections.abc import Callable
+from itertools import product
 
 import numpy as np
 import safetensors.numpy
 
 from veinray.kernels.arrays import Array
+from veinray.kernels.threads import together
 from veinray.settings import Settings
 from veinray.stages.catalogue import entry_type, probe_type, stages_of
 from veinray.stages.stage import Model, Stage
@@ -36,9 +38,15 @@ class Encoder:
 
     def _convert(self, templates: Array, kind: np.dtype, convert: Callable[[Stage, Array], Array]) -> Array:
         converted = np.empty(len(templates), kind)
-        for start in range(0, len(templates), _CHUNK):
-            for stage in self.stages:
-                converted[stage.name][start : start + _CHUNK] = convert(stage, templates[start : start + _CHUNK])
+
+        def fill(stage: Stage, start: int = 0) -> None:
+            converted[stage.name][start : start + _CHUNK] = convert(stage, templates[start : start + _CHUNK])
+
+        if len(templates) == self.settings.views:  # somebody is waiting for one search
+            together(fill, self.stages)
+        else:
+            for start, stage in product(range(0, len(templates), _CHUNK), self.stages):
+                fill(stage, start)
         return converted
 
     def to_bytes(self) -> bytes:

@@ -9,7 +9,7 @@ import faiss
 import numpy as np
 
 from veinray.kernels.arrays import Array
-from veinray.kernels.threads import cores, ordered_map
+from veinray.kernels.threads import cores, together
 from veinray.stages.descriptor import VECTOR_DEVIATION
 from veinray.stages.whitening import DIMENSIONS
 
@@ -56,8 +56,7 @@ class ScanIndex:
         """`allowed` is from `bitmap`, and the scan then passes over all other rows."""
         only = None if allowed is None else faiss.SearchParametersIVF(sel=faiss.IDSelectorBitmap(allowed))
         vectors, count = vectors.astype(np.float32), count * _OVERSAMPLING
-        threads = len(self._parts) if len(self._parts) > 1 else 0
-        found = ordered_map(lambda part: search_in_this_thread(part, vectors, count, only), self._parts, threads)
+        found = together(lambda part: search_in_this_thread(part, vectors, count, only), self._parts)
         products, rows = map(np.hstack, zip(*found, strict=True))
         if products.shape[1] > count:
             rows = np.take_along_axis(rows, np.argpartition(-products, count)[:, :count], 1)

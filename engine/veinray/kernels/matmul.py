@@ -3,13 +3,13 @@
 BLAS rounds a row differently by what else is in its batch, and its threads spin against the workers'.
 """
 
-import math
 import threading
 from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import Any
 
 import numpy as np
+from numba.extending import register_jitable
 from threadpoolctl import threadpool_limits
 
 from veinray.kernels.arrays import Array, kernel
@@ -47,11 +47,14 @@ def in_panels(matrix: Array) -> Array:
     return panels
 
 
+@register_jitable
 def aligned(shape: tuple[int, ...]) -> Array:
     """An empty array that starts on a cache line, so that no vector straddles two."""
-    size = math.prod(shape)
+    size = 1
+    for length in shape:
+        size *= length
     buffer = np.empty(size + LANES, np.float32)
-    start = -buffer.__array_interface__["data"][0] % 64 // 4
+    start = -np.intp(buffer.ctypes.data) % 64 // 4
     return buffer[start : start + size].reshape(shape)
 
 

@@ -3,7 +3,7 @@
 import math
 import os
 from collections import deque
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import suppress
 from functools import cache
@@ -71,3 +71,20 @@ def ordered_map(
             executor.shutdown(wait=False, cancel_futures=True)
             abandon()
             raise
+
+
+def together(function: Callable[[_In], _Out], items: Sequence[_In]) -> list[_Out]:
+    """Like `map`, for a few jobs of a millisecond or so. This thread does the last, and any that no other has begun."""
+    offered = [_helpers().submit(function, item) for item in items[:-1]] if cores() > 1 else []
+    results = {}
+    for at in reversed(range(len(items))):
+        if at >= len(offered) or offered[at].cancel():
+            results[at] = function(items[at])
+    return [results[at] if at in results else offered[at].result() for at in range(len(items))]
+
+
+@cache
+def _helpers() -> ThreadPoolExecutor:
+    """They last, since starting a thread takes about as long as such a job."""
+    os.register_at_fork(after_in_child=_helpers.cache_clear)
+    return ThreadPoolExecutor(cores() - 1, "veinray-helper")

@@ -2,7 +2,7 @@
 
 Each 6x6 tile of the input is transformed, multiplied with the transformed filters at each of its 36 positions,
 and transformed back to 4x4 outputs. The three steps run over a few tiles at a time, so they stay in cache.
-Maps are (image, y, x, channel), and every layer of VGG-16 has a multiple of 16 channels.
+Maps are (image, y, x, channel), with a multiple of 16 channels.
 """
 
 from typing import Any
@@ -25,15 +25,7 @@ class Convolution:
         self._bias, self._pool = bias, pool
 
     def __call__(self, maps: Array) -> Array:
-        count, height, width, channels = maps.shape
-        shrink = 2 if self._pool else 1
-        out = aligned((count, height // shrink, width // shrink, len(self._bias)))
-        # Small filters stay in cache, and then so should the tiles. Large ones are best read for many tiles at once.
-        chunk = ROWS * (3 if channels <= 64 else 8 if channels <= 128 else 22)
-        # The odd padding keeps the rows of a chunk out of each other's cache sets.
-        tiles, products = aligned((36, chunk + 1, channels + LANES)), aligned((36, chunk + 1, 2 * LANES))
-        _convolve(maps, self._filters, self._bias, self._pool, tiles, products, out)
-        return out
+        return _convolve(maps, self._filters, self._bias, self._pool)
 
 
 @kernel
@@ -128,11 +120,16 @@ def _multiply(tiles: Array, count: int, filters: Array, block: int, products: Ar
 
 
 @kernel
-def _convolve(maps: Array, filters: Array, bias: Array, pool: bool, tiles: Array, products: Array, out: Array) -> None:
-    count, height, width, _ = maps.shape
-    _, out_height, out_width, outputs = out.shape
+def _convolve(maps: Array, filters: Array, bias: Array, pool: bool) -> Array:
+    count, height, width, channels = maps.shape
+    out_height, out_width, outputs = height >> pool, width >> pool, len(bias)
+    out = aligned((count, out_height, out_width, outputs))
+    # Small filters stay in cache, and then so should the tiles. Large ones are best read for many tiles at once.
+    chunk = ROWS * (3 if channels <= 64 else 8 if channels <= 128 else 22)
+    # The odd padding keeps the rows of a chunk out of each other's cache sets.
+    tiles, products = aligned((36, chunk + 1, channels + LANES)), aligned((36, chunk + 1, 2 * LANES))
     down, across = (height + 3) // 4, (width + 3) // 4
-    total, chunk = count * down * across, tiles.shape[1] - 1
+    total = count * down * across
     plane = products.shape[1] * 2 * LANES
     scratch = np.empty((42, LANES), np.float32)
     places = np.empty((chunk, 3), np.int64)
@@ -172,33 +169,4 @@ def _convolve(maps: Array, filters: Array, bias: Array, pool: bool, tiles: Array
                         for x in range(4):
                             if left + x < width:
                                 store(out, at + x * outputs, maximum(four[x] + offset, zero))
-
-
-def convolve_grey(images: Array, weight: Array, bias: Array, gain: Array, shift: Array) -> Array:
-    """The first layer, on grey images whose three colour channels would be `grey * gain + shift`."""
-    count, height, width = images.shape
-    taps = np.ascontiguousarray(np.einsum("ocyx,c->yxo", weight, gain))
-    # The shift is absent from the zero padding, so each of the nine kinds of border has its own constant.
-    present = np.array([[0, 1, 1], [1, 1, 1], [1, 1, 0]], np.float32)
-    constants = np.ascontiguousarray(
-        np.einsum("yxo,ay,bx->abo", np.einsum("ocyx,c->yxo", weight, shift), present, present)
-    )
-    out = aligned((count, height, width, len(bias)))
-    _convolve_grey(np.pad(images, ((0, 0), (1, 1), (1, 1))).astype(np.float32), taps, constants + bias, out)
     return out
-
-
-@kernel
-def _convolve_grey(padded: Array, taps: Array, constants: Array, out: Array) -> None:
-    count, height, width, outputs = out.shape
-    for image in range(count):
-        for y in range(height):
-            for x in range(width):
-                border = ((y > 0) + (y == height - 1)) * 3 + (x > 0) + (x == width - 1)
-                for first in range(0, outputs, LANES):
-                    value = load(constants, border * outputs + first)
-                    for dy in range(3):
-                        for dx in range(3):
-                            pixel = padded[image, np.uint64(y + dy), np.uint64(x + dx)]
-                            value = value + splat(pixel) * load(taps, (dy * 3 + dx) * outputs + first)
-                    store(out, ((image * height + y) * width + x) * outputs + first, maximum(value, splat(0)))

@@ -26,7 +26,7 @@ class UNet:
             self._layers[name] = (
                 Convolution(weight, bias, pool=False)
                 if name in _WINOGRAD
-                else DirectConvolution(weight, bias, 2 if name in _HALVING else 1, linear=name in _LINEAR)
+                else DirectConvolution(weight, bias, stride=2 if name in _HALVING else 1, linear=name in _LINEAR)
             )
 
     def __call__(self, view: Array) -> tuple[Array, Array]:

@@ -1,7 +1,7 @@
 """One part of a gallery, and each step of the cascade over it. `probes` are (n, views), with a list for each."""
 
 from collections.abc import Collection, Hashable, Sequence
-from functools import cached_property
+from functools import cached_property, partial
 from typing import Protocol
 
 import numpy as np
@@ -12,6 +12,7 @@ from veinray.decision.calibration import Calibration
 from veinray.index.cache import Entries, SegmentCache
 from veinray.index.shortlist import EXACT_UP_TO, Nearest, Shortlister
 from veinray.kernels.arrays import Array
+from veinray.kernels.threads import cores, together
 from veinray.search.comparison import SCORED, among, best_by_owner, joined, nearest, pairings, picked, run_stages
 from veinray.settings import Settings
 from veinray.stages.catalogue import entry_type, stages_of
@@ -20,6 +21,7 @@ from veinray.stages.stage import ALL_STEPS, Step
 
 _CHUNK = 2048
 _SUBSET_ROWS_KEPT = 200_000  # of remembered subsets. A small one has an index of its own, at 0.8 KB a row.
+_WORTH_A_THREAD = {Step.ALIGN: 25, Step.REFINE: 4}  # comparisons: half a millisecond
 _UP_TO_ALIGNMENT = (Step.SHORTLIST, Step.ALIGN)
 
 
@@ -79,6 +81,10 @@ class Shard:
 
     def advance(self, probes: Array, lists: list[Array], step: Step) -> list[Array]:
         """Those of the listed comparisons that are here, taken through one more step."""
+        if len(probes) == 1:  # the other cores are idle
+            own = self._own(lists[0])
+            parts = np.array_split(own, max(min(cores(), len(own) // _WORTH_A_THREAD[step]), 1))
+            return [joined(together(partial(self._run, [step], probes[0]), parts))]
         return [self._run([step], probe, self._own(scored)) for probe, scored in zip(probes, lists, strict=True)]
 
     def complete(self, probes: Array, owners: list[Array], done: list[Array]) -> list[Array]:

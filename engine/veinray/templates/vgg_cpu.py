@@ -1,19 +1,26 @@
-"""VGG-16's convolutions on the CPU, with tuned kernels that need no torch."""
+"""A network's convolutions on the CPU, with tuned kernels that need no torch."""
+
+from collections.abc import Callable
 
 import numpy as np
 
 from veinray.kernels.arrays import Array, Grey
-from veinray.kernels.winograd import Convolution, convolve_grey
-from veinray.templates.weights import GAIN, SHIFT, Weights
+from veinray.kernels.convolution import DirectConvolution, GreyConvolution
+from veinray.kernels.winograd import Convolution
+from veinray.templates.weights import Weights
 
 
 class CpuNetwork:
     """Runs on one core. An image's result does not depend on the others in its batch."""
 
     def __init__(self, weights: Weights) -> None:
-        self._first, *rest = weights.layers
-        layers = [Convolution(layer.weight, layer.bias, layer.pool) for layer in rest]
-        self._early, self._late = layers[:3], layers[3:]
+        first, *rest = weights.layers
+        layers: list[Callable[[Array], Array]] = []
+        layers.append(GreyConvolution(first.weight, first.bias, first.pool, weights.gain, weights.shift))
+        for layer in rest:
+            kind = Convolution if layer.weight.shape[-1] == 3 else DirectConvolution
+            layers.append(kind(layer.weight, layer.bias, layer.pool))
+        self._early, self._late = layers[:4], layers[4:]
 
     def __call__(self, images: Grey) -> Array:
         # Early maps are large and their filters small, so they go an image at a time. Later it is the reverse.
@@ -26,7 +33,7 @@ class CpuNetwork:
         return np.concatenate(batches)
 
     def _begin(self, image: Grey) -> Array:
-        maps = convolve_grey(image[None], self._first.weight, self._first.bias, GAIN, SHIFT)
+        maps = image[None]
         for layer in self._early:
             maps = layer(maps)
         return maps

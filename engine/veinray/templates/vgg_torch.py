@@ -1,4 +1,4 @@
-"""VGG-16's convolutions on a torch device."""
+"""A network's convolutions on a torch device."""
 
 from collections.abc import Callable
 
@@ -9,7 +9,7 @@ from torch.nn import functional
 from veinray.errors import ClusterError
 from veinray.kernels.arrays import Array, Grey
 from veinray.templates.scf import CELLS, contrast_weights, pyramid_pool
-from veinray.templates.weights import GAIN, SHIFT, Weights
+from veinray.templates.weights import Weights
 
 
 def usable_device(name: "str | torch.device") -> torch.device:
@@ -29,7 +29,7 @@ class TorchNetwork:
         self.device = usable_device(device)
         self.batch = 256
         self._type = torch.float16 if (self.device.type == "cuda" if half is None else half) else torch.float32
-        self._gain, self._shift = (self._tensor(part[None, :, None, None]) for part in (GAIN, SHIFT))
+        self._gain, self._shift = (self._tensor(part[None, :, None, None]) for part in (weights.gain, weights.shift))
         self._layers = [
             (
                 self._tensor(layer.weight).contiguous(memory_format=torch.channels_last),
@@ -62,7 +62,7 @@ class TorchNetwork:
         grey = torch.tensor(images, device=self.device)[:, None].to(self._type)
         maps = (grey * self._gain + self._shift).contiguous(memory_format=torch.channels_last)
         for weight, bias, pool in self._layers:
-            maps = functional.conv2d(maps, weight, bias, padding=1)
+            maps = functional.conv2d(maps, weight, bias, padding=weight.shape[-1] // 2)
             maps = (functional.max_pool2d(maps, 2) if pool else maps).relu_()  # the same, on a quarter of the cells
         return maps.permute(0, 2, 3, 1)
 

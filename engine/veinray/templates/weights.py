@@ -1,4 +1,4 @@
-"""Finding, reading and exporting the weights of VGG-16's convolutions, and of the small network pruned from them."""
+"""Finding, reading and exporting the weights of VGG-16's convolutions, and of the small network."""
 
 import hashlib
 import os
@@ -17,15 +17,29 @@ PathLike = str | os.PathLike[str]
 
 HUB_MODEL, _HUB_FILE = "timm/vgg16.tv_in1k", "model.safetensors"
 _HUB_REVISION = "b8d8aa2dd860af9233c8c67385a8097fd6c35d3f"  # a gallery refuses any other weights
-_SMALL_NETWORK = Path(__file__).with_name("small_network.safetensors")
-HALF_TURN = _SMALL_NETWORK.with_name("small_network_half_turn.safetensors")
+SMALL_NETWORK = Path(__file__).with_name("small_network.safetensors")
+HALF_TURN = SMALL_NETWORK.with_name("small_network_half_turn.safetensors")
 
 # Each block's convolutions, by their place in torchvision's `features`, and their width. Max pooling ends a block.
 _BLOCKS = (((0, 2), 64), ((5, 7), 128), ((10, 12, 14), 256), ((17, 19, 21), 512), ((24, 26, 28), 512))
-# ImageNet's normalisation of the three colour channels, as `grey * GAIN + SHIFT`.
+# ImageNet's normalisation of the three colour channels.
 _MEAN, _DEVIATION = np.float32([0.485, 0.456, 0.406]), np.float32([0.229, 0.224, 0.225])  # type: ignore[arg-type]
-GAIN: Array = np.asarray(1 / (255 * _DEVIATION))
-SHIFT: Array = np.asarray(-_MEAN / _DEVIATION)
+_GAIN: Array = np.asarray(1 / (255 * _DEVIATION))
+_SHIFT: Array = np.asarray(-_MEAN / _DEVIATION)
+
+# The small network's layers: each one's width, its filters' size, and whether pooling follows. The CPU's kernels need
+# multiples of 16, and SPP-SCF needs the last to be 512. It takes one channel, `grey * SMALL_GAIN + SMALL_SHIFT`.
+SMALL_LAYERS = (
+    (16, 3, True),
+    (32, 3, False),
+    (32, 3, True),
+    (64, 3, False),
+    (64, 3, True),
+    (96, 3, False),
+    (128, 3, False),
+    (512, 1, True),
+)
+SMALL_GAIN, SMALL_SHIFT = 1 / 64, -2.0
 
 
 @dataclass(frozen=True)
@@ -39,6 +53,8 @@ class Layer:
 @dataclass(frozen=True)
 class Weights:
     layers: tuple[Layer, ...]
+    gain: Array  # the first layer's channels are `grey * gain + shift`
+    shift: Array
 
     @cached_property
     def digest(self) -> str:
@@ -69,12 +85,16 @@ def locate_weights(path: PathLike | None = None, download: bool = True) -> str:
 
 def load_weights(blocks: int = 5, path: PathLike | None = None) -> Weights:
     """The convolutions of VGG-16's first `blocks` blocks, as float32."""
-    return _read(locate_weights(path), blocks, pruned=False)
+    plan = {
+        f"features.{place}": (width, 3, place == places[-1]) for places, width in _BLOCKS[:blocks] for place in places
+    }
+    return Weights(_read(locate_weights(path), "torchvision's VGG-16", plan, len(_GAIN)), _GAIN, _SHIFT)
 
 
-def load_small_weights(path: PathLike = _SMALL_NETWORK) -> Weights:
-    """VGG-16's first four blocks with fewer channels, as `training/descriptor` makes them."""
-    return _read(str(path), 4, pruned=True)
+def load_small_weights(path: PathLike = SMALL_NETWORK) -> Weights:
+    """As `training/descriptor` makes them."""
+    layers = _read(str(path), "the small network", {str(at): layer for at, layer in enumerate(SMALL_LAYERS)}, 1)
+    return Weights(layers, np.array([SMALL_GAIN], np.float32), np.array([SMALL_SHIFT], np.float32))
 
 
 @cache
@@ -83,24 +103,21 @@ def load_half_turn() -> Array:
     return load_file(HALF_TURN)["half_turn"].astype(np.float32)
 
 
-def _read(path: str, blocks: int, pruned: bool) -> Weights:
-    layers, inputs = [], 3
+def _read(path: str, network: str, plan: dict[str, tuple[int, int, bool]], inputs: int) -> tuple[Layer, ...]:
+    layers = []
     try:
         with safe_open(path, "numpy") as file:
-            for places, width in _BLOCKS[:blocks]:
-                for place in places:
-                    name = f"features.{place}"
-                    weight, bias = (
-                        file.get_tensor(f"{name}.{part}").astype(np.float32, copy=False) for part in ("weight", "bias")
-                    )
-                    outputs = len(weight) if pruned else width
-                    if weight.shape != (outputs, inputs, 3, 3) or bias.shape != (outputs,):
-                        raise WeightsError(f"{path}: {name} has shape {weight.shape}, which is not VGG-16's")
-                    layers.append(Layer(name, weight, bias, pool=place == places[-1]))
-                    inputs = outputs
+            for name, (outputs, size, pool) in plan.items():
+                weight, bias = (
+                    file.get_tensor(f"{name}.{part}").astype(np.float32, copy=False) for part in ("weight", "bias")
+                )
+                if weight.shape != (outputs, inputs, size, size) or bias.shape != (outputs,):
+                    raise WeightsError(f"{path}: {name} has shape {weight.shape}, which is not that of {network}")
+                layers.append(Layer(name, weight, bias, pool))
+                inputs = outputs
     except (OSError, SafetensorError) as error:
-        raise WeightsError(f"{path}: not a safetensors file of torchvision's VGG-16 ({error})") from error
-    return Weights(tuple(layers))
+        raise WeightsError(f"{path}: not a safetensors file of {network} ({error})") from error
+    return tuple(layers)
 
 
 def export_weights(target: PathLike, half: bool = False, source: PathLike | None = None) -> None:

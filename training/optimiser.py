@@ -1,6 +1,6 @@
 """Muon for the convolutions, and Adam for the rest."""
 
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 
 import torch
 from torch import Tensor, nn
@@ -8,6 +8,7 @@ from torch import Tensor, nn
 _MUON_RATE, _ADAM_RATE = 0.02, 0.004
 _MOMENTUM = 0.9
 _DECAY = 0.03
+_WARM_UP, _COOL_DOWN = 0.03, 0.7  # shares of the steps over which the learning rate rises from 0, and falls to it
 _NEWTON_SCHULZ = (3.4445, -4.7750, 2.0315)  # the polynomial of Muon's authors
 
 
@@ -37,7 +38,22 @@ def _orthogonal(matrix: Tensor) -> Tensor:
     return matrix
 
 
-def optimisers(network: nn.Module) -> list[torch.optim.Optimizer]:
+def trainer(network: nn.Module, steps: int) -> Callable[[Tensor], None]:
+    """Gives a function that takes one of so many steps, from a loss."""
     hidden = {layer.weight: None for layer in network.modules() if isinstance(layer, nn.Conv2d) and layer.bias is None}
-    rest = [weight for weight in network.parameters() if weight not in hidden]
-    return [_Muon(list(hidden)), torch.optim.Adam(rest, _ADAM_RATE, fused=True)]
+    rest = [weight for weight in network.parameters() if weight not in hidden and weight.requires_grad]
+    updaters = [_Muon(list(hidden)), torch.optim.Adam(rest, _ADAM_RATE, fused=True)]
+
+    def rate(step: int) -> float:
+        return min((step + 1) / steps / _WARM_UP, 1, (1 - step / steps) / _COOL_DOWN)
+
+    schedules = [torch.optim.lr_scheduler.LambdaLR(updater, rate) for updater in updaters]
+
+    def take_step(loss: Tensor) -> None:
+        network.zero_grad()
+        loss.backward()
+        for updater, schedule in zip(updaters, schedules, strict=True):
+            updater.step()
+            schedule.step()
+
+    return take_step
