@@ -7,7 +7,9 @@ from tests.support import encoded, hands, image, name
 from veinray import Capture, Gallery
 from veinray.errors import GalleryError, UnknownSubjectError, UsageError
 from veinray.index import shortlist
+from veinray.index.cache import owner_keys
 from veinray.search import cascade
+from veinray.search.shard import Shard
 
 
 def test_mates_are_named_and_strangers_are_not(gallery, dataset):
@@ -46,6 +48,23 @@ def test_the_index_for_large_galleries_finds_the_same_mates(path, dataset, monke
     monkeypatch.delattr("veinray.index.flat.FlatIndex")
     assert Gallery(path).identify(dataset / "probes.csv", top=1)[:12] == exact
     assert [record.subject for record in exact] == [*map(name, range(12))]
+
+
+def test_only_a_search_that_matches_nobody_looks_further_down(gallery, monkeypatch):
+    probes, shortlist_of, asked, sunk = hands([3, 40], (2,)), Shard.shortlist, [], []
+
+    def watched(shard, probes, length, *rest):
+        asked.append(length)
+        lists = shortlist_of(shard, probes, length, *rest)
+        return [own[~np.isin(own["owner"], owner_keys(sunk))] for own in lists] if length == 6 else lists
+
+    monkeypatch.setattr(Shard, "shortlist", watched)
+    monkeypatch.setattr(cascade.Cascade, "lengths", lambda *_: cascade.Lengths(6, 6, 10, cascade.Lengths(24, 6, 10)))
+    assert [gallery.identify(probe)[0].subject for probe in probes] == [name(3), None] and asked == [6, 6, 24]
+    sunk.append(name(3))
+    mate, stranger = gallery.identify(probes)
+    assert (mate.subject, stranger.subject) == (name(3), None)
+    assert len({candidate.subject for candidate in stranger.candidates}) == len(stranger.candidates)
 
 
 def test_a_useless_image_matches_nobody_and_the_rest_go_on(gallery):

@@ -7,6 +7,9 @@ from numba import carray, types
 from numba.extending import intrinsic
 
 from veinray.kernels.arrays import Array, kernel
+from veinray.kernels.simd import LANES, prefetch
+
+_AHEAD = 6  # rows
 
 
 @kernel
@@ -23,6 +26,10 @@ def gather(addresses: Array, out: Array) -> int:
     """Copy the sealed row at each address into `out`. Returns the first that fails its checksum, or -1."""
     words = out.shape[1]
     for row in range(len(addresses)):
+        if row + _AHEAD < len(addresses):  # rows are far apart, so the processor would not foresee them
+            later = carray(_pointer(addresses[row + _AHEAD]), words + 1)
+            for at in range(0, min(words, 256), LANES):
+                prefetch(later, at)
         sealed = carray(_pointer(addresses[row]), words + 1)
         if _copy(sealed[:words], out[row]) != sealed[words]:
             return row

@@ -9,11 +9,11 @@ from itertools import chain
 
 import numpy as np
 
-from veinray.decision.calibration import Calibration
+from veinray.decision.calibration import DEFAULT_FPIR, Calibration
 from veinray.kernels.arrays import Array
 from veinray.kernels.threads import chunks, cores, ordered_map
 from veinray.results import Candidate
-from veinray.search.comparison import SCORED, among, best_by_owner, joined, nearest, picked
+from veinray.search.comparison import SCORED, among, best_by_owner, first_by_owner, joined, nearest, picked
 from veinray.search.shard import Shard, Subset
 from veinray.search.shards import Arguments, Method, Shards
 from veinray.settings import Settings
@@ -24,6 +24,9 @@ _EXHAUSTIVE_FINALISTS = 200
 _SAMPLES_EACH = 2  # of one subject that go on to the next step, so that one with many cannot crowd the others out
 _WORTH_A_SECOND = 2.3  # the score after alignment from which a subject's second best sample is refined too
 _PAPER_SHORTLIST = 50
+# A change of posture can sink a mate's descriptor below a short list, while its superpixels and ridges still match.
+_DEEPER_SHARE, _MOST_DEEPER = 0.01, 20_000  # of the templates: about as far down as the weakest real mates were
+_DEEPER_AT_ONCE = 8  # probes, whose lists take up to 3 MB each on each shard
 
 
 @dataclass(frozen=True)
@@ -31,6 +34,7 @@ class Lengths:
     shortlisted: int  # comparisons
     aligned: int  # of those
     finalists: int  # subjects that get a full score
+    second: "Lengths | None" = None  # of another search, if this one matches nobody
 
 
 @dataclass(frozen=True)
@@ -50,15 +54,24 @@ class Cascade:
         """For each probe, the best comparison with each of the `top` best subjects, best first."""
         lengths = self.lengths(top)
 
-        def run(places: list[int]) -> list[Array]:
+        def once(places: list[int], lengths: Lengths) -> list[Array]:
             own, others = probes[places], None if left_out is None else left_out[places]
             finalists = max(lengths.finalists, _EXHAUSTIVE_FINALISTS) if exhaustive else lengths.finalists
             if exhaustive:
                 aligned = self._merged(Shard.everything, own, self.calibration, finalists, others, self.subset)
             else:
                 aligned = self._aligned(own, lengths, others)
-            owners = [self.rank(scored)["owner"][:finalists] for scored in aligned]
-            return [found[:top] for found in self._finish(own, owners, aligned)]
+            return self._finish(own, [self.rank(scored)["owner"][:finalists] for scored in aligned], aligned)
+
+        def run(places: list[int]) -> list[Array]:
+            lists = once(places, lengths)
+            if lengths.second and not exhaustive:
+                unmatched = [at for at, found in enumerate(lists) if not self._has_a_match(found)]
+                for part in chunks(unmatched, _DEEPER_AT_ONCE):
+                    again = once([places[at] for at in part], lengths.second)
+                    for at, found in zip(part, again, strict=True):
+                        lists[at] = self.rank(joined([lists[at], found]))
+            return [found[:top] for found in lists]
 
         return _in_threads(run, len(probes))
 
@@ -83,20 +96,33 @@ class Cascade:
         return [[next(named) for _ in range(len(comparisons))] for comparisons in lists]
 
     def lengths(self, top: int) -> Lengths:
-        """They grow with the gallery, since a mate sinks slowly among more impostors."""
-        growth, top, views = max(self.templates / 10_000, 1), max(top, FINALISTS), self.settings.views
+        """They grow with the gallery, since a mate sinks slowly among more impostors. In a large one most mates are
+        still near the top, so a search as short as a small gallery's comes first."""
+        grown = self._lengths(top, max(self.templates / 10_000, 1))
+        deeper = self.settings.views * min(round(_DEEPER_SHARE * self.templates), _MOST_DEEPER)
+        if not self.settings.ridges or deeper < 2 * grown.shortlisted:
+            return grown
+        return replace(self._lengths(top, 1), second=replace(grown, shortlisted=deeper))
+
+    def _lengths(self, top: int, growth: float) -> Lengths:
+        top, views = max(top, FINALISTS), self.settings.views
         shortlist = min(round(256 * growth**0.25), 1000) if self.settings.ridges else _PAPER_SHORTLIST
         enough = top * -(-self.templates // self.subjects)
         aligned = max(min(round(self.settings.reliance.aligned * growth**0.1), 160), _SAMPLES_EACH * top)
         finalists = max(min(round(FINALISTS * growth**0.05), 20), top)
         return Lengths(views * max(shortlist, 2 * enough), views * aligned, finalists)
 
+    def _has_a_match(self, ranked: Array) -> bool:
+        """At the default rate, so that the rate asked for does not change the candidates."""
+        threshold = self.calibration.threshold(DEFAULT_FPIR, self.templates * self.settings.views)
+        return bool((self.calibration.fuse(ranked["parts"][:1]) >= threshold).any())
+
     def _aligned(self, probes: Array, lengths: Lengths, left_out: Array | None) -> list[Array]:
         survivors = []
         for found in self._merged(Shard.shortlist, probes, lengths.shortlisted, left_out, self.subset):
             shortlist = nearest(found, lengths.shortlisted)
             promise = self.calibration.promise(shortlist["parts"])
-            survivors.append(best_by_owner(shortlist, promise, _SAMPLES_EACH * probes.shape[1])[: lengths.aligned])
+            survivors.append(first_by_owner(shortlist, promise, _SAMPLES_EACH * probes.shape[1], lengths.aligned))
         return self._merged(Shard.advance, probes, survivors, Step.ALIGN)
 
     def _finish(self, probes: Array, owners: list[Array], aligned: list[Array]) -> list[Array]:

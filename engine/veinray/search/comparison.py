@@ -64,8 +64,23 @@ def compare_entries(
 
 
 def nearest(scored: Array, count: int) -> Array:
-    """The best by descriptor. Ties go by owner, which does not depend on how the gallery is sharded."""
-    return picked(scored, np.lexsort((scored["owner"], -scored["parts"][Descriptor.name]))[:count])
+    """The best by descriptor, in the order that they had. Ties go by owner, which does not depend on the sharding."""
+    if len(scored) <= count:
+        return scored
+    cosines = np.ascontiguousarray(scored["parts"][Descriptor.name])
+    least = np.partition(cosines, -count)[-count]
+    kept, tied = cosines > least, np.flatnonzero(cosines == least)
+    kept[tied[np.argsort(scored["owner"][tied], kind="stable")[: count - kept.sum()]]] = True
+    return picked(scored, kept)
+
+
+def first_by_owner(scored: Array, scores: Array, each: int, count: int) -> Array:
+    """The first `count` of `best_by_owner`, which seldom needs to sort more than a few times as many."""
+    if len(scored) > 4 * count:
+        likely = scores >= np.partition(scores, -4 * count)[-4 * count]
+        if len(best := best_by_owner(picked(scored, likely), scores[likely], each)) >= count:
+            return best[:count]
+    return best_by_owner(scored, scores, each)[:count]
 
 
 def best_by_owner(scored: Array, scores: Array, each: int | Array = 1) -> Array:

@@ -17,11 +17,11 @@ from veinray.search.comparison import SCORED, among, best_by_owner, joined, near
 from veinray.settings import Settings
 from veinray.stages.catalogue import entry_type, stages_of
 from veinray.stages.descriptor import Descriptor
-from veinray.stages.stage import ALL_STEPS, Step
+from veinray.stages.stage import ALL_STEPS, Stage, Step
 
 _CHUNK = 2048
 _SUBSET_ROWS_KEPT = 200_000  # of remembered subsets. A small one has an index of its own, at 0.8 KB a row.
-_WORTH_A_THREAD = {Step.ALIGN: 25, Step.REFINE: 4}  # comparisons: half a millisecond
+_WORTH_A_THREAD = {Step.SHORTLIST: 1000, Step.ALIGN: 25, Step.REFINE: 4}  # comparisons: half a millisecond
 _UP_TO_ALIGNMENT = (Step.SHORTLIST, Step.ALIGN)
 
 
@@ -67,25 +67,21 @@ class Shard:
         each = -(-length // probes.shape[1])
         index = self._shortlister.among_all if subset is None else self._within(subset)[1]
         found = iter(index(vectors.reshape(-1, vectors.shape[-1]), each + own))
-        lists = []
+        lists, (descriptor, *others) = [], (stage for stage in self._stages if stage.step == Step.SHORTLIST)
         for at, probe in enumerate(probes):
             views = []
             for view in range(len(probe)):
                 rows = np.sort(next(found))
                 views.append(self._pairings(rows if left_out is None else rows[self.owners[rows] != left_out[at]], 1))
                 views[-1]["view"] = view
-            descriptor, *others = self._stages
-            scored = run_stages([descriptor], ALL_STEPS, probe, joined(views), self.entries.fetch)
-            lists.append(run_stages(others, [Step.SHORTLIST], probe, nearest(scored, length), self.entries.fetch))
+            scored = self._shared([descriptor], probe, joined(views), len(probes) == 1)
+            lists.append(self._shared(others, probe, nearest(scored, length), len(probes) == 1))
         return lists
 
     def advance(self, probes: Array, lists: list[Array], step: Step) -> list[Array]:
         """Those of the listed comparisons that are here, taken through one more step."""
-        if len(probes) == 1:  # the other cores are idle
-            own = self._own(lists[0])
-            parts = np.array_split(own, max(min(cores(), len(own) // _WORTH_A_THREAD[step]), 1))
-            return [joined(together(partial(self._run, [step], probes[0]), parts))]
-        return [self._run([step], probe, self._own(scored)) for probe, scored in zip(probes, lists, strict=True)]
+        stages, alone = [stage for stage in self._stages if stage.step == step], len(probes) == 1
+        return [self._shared(stages, probe, self._own(own), alone) for probe, own in zip(probes, lists, strict=True)]
 
     def complete(self, probes: Array, owners: list[Array], done: list[Array]) -> list[Array]:
         """Every comparison with these owners' templates, other than those done, up to the alignment."""
@@ -145,6 +141,12 @@ class Shard:
 
     def _run(self, steps: Collection[Step], probe: Array, scored: Array) -> Array:
         return run_stages(self._stages, steps, probe, scored, self.entries.fetch)
+
+    def _shared(self, stages: Sequence[Stage], probe: Array, scored: Array, alone: bool) -> Array:
+        """Run some stages of one step. A probe that is `alone` has the other cores too."""
+        threads = min(cores(), len(scored) // _WORTH_A_THREAD[stages[0].step]) if alone and stages else 1
+        run = partial(run_stages, stages, ALL_STEPS, probe, fetch=self.entries.fetch)
+        return joined(together(run, np.array_split(scored, threads))) if threads > 1 else run(scored)
 
     def _own(self, scored: Array) -> Array:
         return picked(scored, scored["shard"] == self._number)
