@@ -15,9 +15,6 @@ from veinray.cli import building, inspecting, searching, sites, standalone
 from veinray.cli.display import say, survive_closed_stderr
 from veinray.errors import UsageError, VeinrayError
 
-# Tracebacks stay plain, since the pretty ones can print templates.
-app = typer.Typer(add_completion=False, no_args_is_help=True, pretty_exceptions_enable=False)
-
 _COMMANDS: dict[str, list[Any]] = {
     "Build": [building.enroll, building.erase, building.rename, building.index, building.reextract],
     "Search": [searching.identify, searching.verify, searching.explain, searching.dedupe, searching.serve],
@@ -32,10 +29,6 @@ _COMMANDS: dict[str, list[Any]] = {
     ],
 }
 _NAMES: dict[Any, str] = {inspecting.list_samples: "list", sites.set_attributes: "set"}
-for panel, commands in _COMMANDS.items():
-    for command in commands:
-        app.command(_NAMES.get(command), rich_help_panel=panel)(command)
-app.add_typer(sites.keys, name="keys", rich_help_panel="Run at sites")
 
 
 def _print_version(asked: bool) -> None:
@@ -46,17 +39,34 @@ def _print_version(asked: bool) -> None:
         raise typer.Exit
 
 
-@app.callback()
 def _root(
     version: Annotated[bool, typer.Option("--version", callback=_print_version, help="Print the version.")] = False,
 ) -> None:
     """Identify people by their finger, hand or palm veins."""
 
 
+def _program(wanted: str | None) -> typer.Typer:
+    """With only the `wanted` command, if there is one of that name, since Typer takes 0.1 s to prepare them all."""
+    # Tracebacks stay plain, since the pretty ones can print templates.
+    app = typer.Typer(add_completion=False, no_args_is_help=True, pretty_exceptions_enable=False, callback=_root)
+    every = {
+        _NAMES.get(command, command.__name__.replace("_", "-")): (panel, command)
+        for panel, commands in _COMMANDS.items()
+        for command in commands
+    }
+    for name, (panel, command) in every.items():
+        if name == wanted or wanted not in every:
+            app.command(name, rich_help_panel=panel)(command)
+    if wanted not in every:
+        app.add_typer(sites.keys, name="keys", rich_help_panel="Run at sites")
+    return app
+
+
 def run(arguments: Sequence[str] | None = None) -> None:
     """It always ends in SystemExit: 0 done, 1 failed, 2 wrong usage, 3 done but some files were rejected."""
+    words = sys.argv[1:] if arguments is None else arguments
     try:
-        app(arguments, prog_name="veinray")
+        _program(words[0] if words else None)(arguments, prog_name="veinray")
     except (VeinrayError, OSError) as error:
         say(f"veinray: {error}")
         sys.exit(2 if isinstance(error, UsageError) else 1)

@@ -8,16 +8,17 @@ from veinray.settings import Settings
 
 LOCAL = "local"
 
-_RAY_SECONDS = 10  # to start the embedded Ray and its workers, and to stop them
-_LOCKED_SHARE = 0.2  # of extraction, during which a thread holds Python's lock
+_LONG_RUN = 150  # seconds. The embedded Ray takes 10 to start and stop, and makes a run outlast its workers' deaths.
+_PROCESS_SECONDS = 1.2  # to start child processes
+_LOCKED_SHARE = 0.45  # of extraction, which a thread spends holding Python's lock or being woken for it
 _MIN_VGG_IMAGES_FOR_RAY = 1000  # VGG-16 is most of the work where it is used, so Ray is worth it for its GPUs
 
 
 def image_seconds(settings: Settings) -> float:
     """About how long a core takes to extract one image."""
     if settings.descriptor.small:
-        return 0.01 if settings.cropped else 0.017
-    return 0.04 * (settings.descriptor.side / 112) ** 2
+        return 0.0065 if settings.cropped else 0.012
+    return 0.03 * (settings.descriptor.side / 112) ** 2
 
 
 @dataclass(frozen=True)
@@ -54,13 +55,19 @@ class Compute:
         return self.shards is not None or self.address not in (None, LOCAL)
 
     def uses_ray(self, settings: Settings, images: int, workers: int) -> bool:
-        """Whether so many `workers` should be Ray's processes, and not threads in this one."""
+        """Whether so many `workers` should be Ray's processes, and not this one's threads or children."""
         if self.workers == 0 or self._one_device:
             return False
         if self.address is not None:
             return True
         if not settings.descriptor.small:
             return images >= _MIN_VGG_IMAGES_FOR_RAY
+        return images * image_seconds(settings) / workers >= _LONG_RUN
+
+    def uses_processes(self, settings: Settings, images: int, workers: int) -> bool:
+        """Whether work that is not Ray's should go to child processes, and not to threads."""
+        if self.workers == 0 or workers == 1 or self.local_device != "cpu" or not settings.descriptor.small:
+            return False
         # Processes divide the time by their number. Threads come near that until they queue for the lock.
         saved = math.hypot(1 / workers, _LOCKED_SHARE) - 1 / workers
-        return images * image_seconds(settings) * saved >= _RAY_SECONDS
+        return images * image_seconds(settings) * saved >= _PROCESS_SECONDS

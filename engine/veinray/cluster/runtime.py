@@ -47,9 +47,13 @@ class Runtime:
     ) -> AbstractContextManager[Pool]:
         """Workers for about as much work as extracting so many images. Cluster nodes must see the `needed` paths."""
         workers = self.compute.workers or cores()
-        if not self.compute.uses_ray(settings, images, min(workers, cores())):
-            return nullcontext(ThreadPool(self.worker(settings), workers))
-        connect(self.compute.address)
-        from veinray.cluster.actors import actor_pool
+        if self.compute.uses_ray(settings, images, min(workers, cores())):
+            connect(self.compute.address)
+            from veinray.cluster.actors import actor_pool
 
-        return actor_pool(self.compute, settings, self.weights(settings) if network else None, needed)
+            return actor_pool(self.compute, settings, self.weights(settings) if network else None, needed)
+        if self.compute.uses_processes(settings, images, min(workers, cores())):
+            from veinray.workers.processes import ProcessPool
+
+            return ProcessPool(settings, self.weights(settings), workers)
+        return nullcontext(ThreadPool(self.worker(settings), workers))
