@@ -12,6 +12,7 @@ settings.register_profile(
     "seeded", derandomize=True, deadline=None, max_examples=40, database=None, suppress_health_check=list(HealthCheck)
 )
 settings.load_profile("seeded")
+collect_ignore = [] if os.path.exists("/dev/nvidia0") else ["gpu"]
 
 
 def fail_if_skipped(report):
