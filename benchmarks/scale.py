@@ -52,10 +52,9 @@ def _search(release, data, path):
     return one, f"{first} of {mates} mates first"
 
 
-def _beside_flat_search(data, path):
+def _beside_flat_search(palms, captures, path):
     """Seconds from a template to a decision, and for FAISS's exact search of the same whitened vectors."""
-    palms = RealSet(data, "palm")
-    probes = [probe for _, probe in palms.extracted(palms.mates(20))]
+    probes = [probe for _, probe in palms.extracted(captures)]
     with Gallery(path) as gallery:
         folder, snapshot = gallery._store.folder, gallery._store.snapshot()
         entries = open_shard(folder, snapshot, snapshot.segments).entries
@@ -86,7 +85,7 @@ def _commands(data, path, folder):
         "`explain`": ("explain", mate.path, "--output", f"{folder}/x.png"),
         "`enroll`, one subject": ("enroll", stranger.path, "--subject", "new", "--restore-erased"),
         "`set`": ("set", "new", "site=north"),
-        "`identify --where`, one image": ("identify", mate.path, "--where", "site=north"),
+        "`identify --where`, one image among one subject": ("identify", mate.path, "--where", "site=north"),
         "`subjects`, to Parquet": ("subjects", "--output", f"{folder}/subjects.parquet"),
         "`audit`": ("audit",),
         "`history`": ("history",),
@@ -109,8 +108,12 @@ def measure(data, folder):
     (now, ours), (before, theirs) = (_search(release, data, path) for path, release in releases.items())
     what = f"One probe at {MILLION:,} templates, image to decision ({ours})"
     yield ratio(what, now, f"the first release ({theirs})", before, 2)
-    now, flat = _beside_flat_search(data, folder / "this")
-    yield ratio("The same, template to decision", now, "FAISS's flat search of those vectors, with no rerank", flat, 10)
+    palms, flat_search = RealSet(data, "palm"), "FAISS's flat search of those vectors, with no rerank"
+    enrolled = {capture.subject for capture in palms.captures("enroll3")}
+    strangers = [capture for capture in palms.captures("probes") if capture.subject not in enrolled][::8]
+    for who, captures in (("a mate", palms.mates(20)), ("a stranger", strangers)):
+        now, flat = _beside_flat_search(palms, captures, folder / "this")
+        yield ratio(f"The same, template to decision, for {who}", now, flat_search, flat, 10)
 
 
 def print_commands(data, folder):

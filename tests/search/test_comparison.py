@@ -16,7 +16,13 @@ def comparisons(pairs):
 @given(LISTS, st.integers(1, 20))
 def test_the_nearest_are_the_best_by_descriptor_and_then_by_owner(pairs, count):
     expected = sorted(range(len(pairs)), key=lambda at: (-pairs[at][1], pairs[at][0]))[:count]
-    assert nearest(comparisons(pairs)[0], count)["row"].tolist() == sorted(expected)
+    assert nearest(comparisons(pairs)[0], count, 1)["row"].tolist() == sorted(expected)
+
+
+def test_each_view_gets_its_share_however_well_the_other_scores():
+    scored = pairings(np.arange(5), 2)
+    scored["parts"]["descriptor"] = np.arange(10)
+    assert nearest(scored, 4, 2)[["view", "row"]].tolist() == [(0, 3), (0, 4), (1, 3), (1, 4)]
 
 
 @given(LISTS, st.integers(1, 3), st.integers(1, 8))

@@ -35,7 +35,7 @@ _SHARED = {
     "workers": (
         Annotated[
             int | None,
-            Option(help="CPU workers; one a core by default; 0 keeps Ray out of it.", rich_help_panel=_PANEL),
+            Option(help="CPU workers; one a core by default; 0 works in this process alone.", rich_help_panel=_PANEL),
         ],
         None,
     ),

@@ -120,7 +120,7 @@ class Cascade:
     def _aligned(self, probes: Array, lengths: Lengths, left_out: Array | None) -> list[Array]:
         survivors = []
         for found in self._merged(Shard.shortlist, probes, lengths.shortlisted, left_out, self.subset):
-            shortlist = nearest(found, lengths.shortlisted)
+            shortlist = nearest(found, lengths.shortlisted, probes.shape[1])
             promise = self.calibration.promise(shortlist["parts"])
             survivors.append(first_by_owner(shortlist, promise, _SAMPLES_EACH * probes.shape[1], lengths.aligned))
         return self._merged(Shard.advance, probes, survivors, Step.ALIGN)

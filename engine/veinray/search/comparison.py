@@ -63,8 +63,11 @@ def compare_entries(
     return scored["parts"].reshape(len(probe), -1)
 
 
-def nearest(scored: Array, count: int) -> Array:
-    """The best by descriptor, in the order that they had. Ties go by owner, which does not depend on the sharding."""
+def nearest(scored: Array, count: int, views: int) -> Array:
+    """The best by descriptor, an equal share for each view. Ties go by owner, so the sharding changes nothing."""
+    if views > 1:
+        each = (picked(scored, scored["view"] == view) for view in range(views))
+        return joined([nearest(own, -(-count // views), 1) for own in each])
     if len(scored) <= count:
         return scored
     cosines = np.ascontiguousarray(scored["parts"][Descriptor.name])

@@ -75,7 +75,7 @@ class Shard:
                 views.append(self._pairings(rows if left_out is None else rows[self.owners[rows] != left_out[at]], 1))
                 views[-1]["view"] = view
             scored = self._shared([descriptor], probe, joined(views), len(probes) == 1)
-            lists.append(self._shared(others, probe, nearest(scored, length), len(probes) == 1))
+            lists.append(self._shared(others, probe, nearest(scored, length, len(probe)), len(probes) == 1))
         return lists
 
     def advance(self, probes: Array, lists: list[Array], step: Step) -> list[Array]:

@@ -115,7 +115,7 @@ def _align(
     still = np.zeros((CELLS + 4 * _MOST_DOWN, CELLS + LANES, DIRECTIONS), np.int8)  # as if warped, but not moved
     for y, x, direction in np.ndindex(CELLS, CELLS, DIRECTIONS):
         still[y + _MOST_DOWN, x + _HALF, direction] = min(round(float(probe[y, x, direction]) / 2), LIFT - 1)
-    volume = np.zeros((_BLOCKS**2 + 1, _ROWS, _ROW), np.float32)
+    volume = np.zeros((_BLOCKS**2, _ROWS, _ROW), np.float32)
     warped = np.zeros((CELLS + SHIFTS, CELLS + LANES, DIRECTIONS), np.int8)
     scores, maps = np.empty(len(candidates), np.float32), np.empty((len(candidates), 2, 3), np.float32)
     chances, own = np.empty_like(scores), np.empty((_BLOCKS, _BLOCKS), np.float32)
