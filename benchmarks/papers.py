@@ -16,13 +16,13 @@ from sklearn.svm import SVC
 from benchmarks.real import MAIN, RUNTIME, RealSet
 from benchmarks.report import table
 from veinray.evaluation.metrics import Tradeoff, equal_error_rate, far_at_zero_frr, frr_at
-from veinray.index.encoder import Encoder
 from veinray.inputs.images import read_image
 from veinray.kernels.arrays import unit_rows
 from veinray.kernels.threads import chunks, cores, ordered_map
 from veinray.regions.region import square
 from veinray.stages.catalogue import template_type
 from veinray.stages.extraction import region_of
+from veinray.stages.superpixels import Superpixels
 from veinray.stages.wspm import spm, wspm
 from veinray.templates.lbp import square_codes
 from veinray.templates.scf import contrast_weights, pyramid_pool
@@ -112,7 +112,8 @@ def pyramids_of(pixels, settings):
         template["histograms"], template["centres"], template["distribution"] = superpixel_features(
             image, settings.superpixels
         )
-    return Encoder.with_codebook(templates, settings).encode(templates)["pyramid"].copy()
+    numbers = np.arange(len(templates))
+    return Superpixels(settings, Superpixels(settings).fit(templates, numbers, numbers)).encode(templates)
 
 
 def superpixels(real, regions):
