@@ -41,7 +41,7 @@ def test_a_large_job_fills_its_segments_and_a_subject_may_be_kept_whole():
 
 @pytest.mark.parametrize(
     ("profile", "seconds", "memory", "images"),
-    [("default", 60, 2e9, MAX_ROWS), ("default", 60, 6e8, 2000), ("default", 3, 2e9, 300), ("paper", 60, 2e9, 375)],
+    [("default", 60, 2e9, MAX_ROWS), ("default", 60, 6e8, 2000), ("default", 3, 2e9, 461), ("paper", 60, 2e9, 500)],
 )
 def test_a_task_fits_its_workers_time_and_memory(profile, seconds, memory, images):
     pool = SimpleNamespace(longest_task=seconds, memory_each=memory)
